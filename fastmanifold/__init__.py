@@ -1,0 +1,42 @@
+"""Manifold learning for a million points on an ordinary CPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastmanifold import datasets, graph
+    from fastmanifold.estimators.classical_mds import ClassicalMDS
+    from fastmanifold.estimators.isomap import Isomap
+    from fastmanifold.precompile import warmup
+    from fastmanifold.runtime.messages import ConvergenceError, FastManifoldWarning
+
+__version__ = "0.1.0"
+__all__ = [
+    "ClassicalMDS",
+    "ConvergenceError",
+    "FastManifoldWarning",
+    "Isomap",
+    "datasets",
+    "graph",
+    "warmup",
+]
+
+# Names load on first use, so that a program pays only for the methods that it calls.
+_HOMES = {
+    "ClassicalMDS": "estimators.classical_mds",
+    "ConvergenceError": "runtime.messages",
+    "FastManifoldWarning": "runtime.messages",
+    "Isomap": "estimators.isomap",
+    "warmup": "precompile",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The `fastmanifold` command: arguments and messages, no mathematics."""

@@ -1,0 +1,74 @@
+"""scikit-learn's protocol, as all estimators follow it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastmanifold.runtime.arrays import dense
+from fastmanifold.runtime.threads import execution
+from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Verbosity
+from fastmanifold.runtime.validation import check_matrix
+
+
+class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    n_jobs: int | None
+    verbose: Verbosity
+
+    @contextmanager
+    def _fitting(self, X: MatrixLike) -> Iterator[None]:
+        """Around a fit. One that fails or is interrupted leaves the model as it was."""
+        before = vars(self).copy()
+        try:
+            with execution(self.n_jobs, self.verbose):
+                validate_data(self, X, skip_check_array=True)
+                yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        """Around every method that needs a fitted model."""
+        check_is_fitted(self)
+        with execution(self.n_jobs, self.verbose):
+            yield
+
+    def _check_new(self, X: MatrixLike) -> Matrix:
+        """Validate new rows against the features that the model was fitted on."""
+        if hasattr(X, "columns"):  # a misnamed column says more than the NaN that it causes
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return check_matrix(X)
+        X = check_matrix(X)
+        return validate_data(self, X, reset=False, skip_check_array=True)
+
+    def _check_coordinates(self, Y: MatrixLike) -> Array:
+        """Validate points of the embedding."""
+        Y = dense(check_matrix(Y))
+        if Y.shape[1] != self._n_features_out:
+            raise ValueError(f"X has {Y.shape[1]} columns, but the embedding has {self._n_features_out}.")
+        return Y
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = getattr(self, "metric", None) == "precomputed"
+        tags.input_tags.positive_only = tags.input_tags.pairwise
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class Embedding(Estimator):
+    """An estimator whose fit gives the training rows their coordinates."""
+
+    embedding_: Array
+
+    def fit_transform(self, X: MatrixLike, y: Any = None, **fit_params: Any) -> Array:
+        """Fit to X and return its embedding, of shape (n_samples, n_components)."""
+        return self.fit(X, y, **fit_params).embedding_
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.embedding_.shape[1])

@@ -1,0 +1,142 @@
+"""What the graph methods share: their input, and the way in and out for new points."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_is_fitted
+
+from fastmanifold.estimators.base import Embedding
+from fastmanifold.graph import csr
+from fastmanifold.graph.inputs import NEIGHBOR_ALGORITHMS, check_points, conform_queries
+from fastmanifold.graph.metric import MetricName
+from fastmanifold.graph.neighborhood import Neighborhood
+from fastmanifold.graph.patches import interpolate
+from fastmanifold.graph.vertices import Vertices
+from fastmanifold.kernels.csr import Graph
+from fastmanifold.linalg.krylov import SolverOptions
+from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed
+from fastmanifold.runtime.validation import check_choice, check_integer
+
+
+class GraphEmbedding(Embedding):
+    n_components: int
+    n_neighbors: int | None
+    metric: MetricName
+    p: float
+    metric_params: dict[str, Any] | None
+    neighbors_algorithm: str
+    on_disconnected: str
+    eigen_solver: str
+    tol: float
+    max_iter: int | None
+    random_state: Seed
+
+    def transform(self, X: MatrixLike) -> Array:
+        """Embed new points, each independently of the others.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+            With ``metric="precomputed"``, distances of shape (n_queries, n_samples).
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_components)
+            A training row gets its own coordinates.
+        """
+        with self._using():
+            queries = self._prepare(X)
+            links = self._links(queries)
+            distances, nearest = csr.shortest_edges(links)
+            out = self._coordinates[nearest]
+            new = np.flatnonzero(distances > self._neighborhood.vertices.tolerance)
+            if len(new) == len(out):
+                out = self._place(queries, links)
+            elif len(new):
+                out[new] = self._place(queries[new], csr.select_rows(links, new))
+            return out.astype(queries.dtype, copy=False)
+
+    def inverse_transform(self, X: MatrixLike) -> Array:
+        """Map points of the embedding back to features, by interpolating nearby training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_components)
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_features)
+        """
+        with self._using():
+            features, Y = self._neighborhood.vertices.features, self._check_coordinates(X)
+            if features is None:
+                raise ValueError("A model of precomputed distances has no features to map back to.")
+            # Rounded as `embedding_` is, so that its rows map to theirs exactly.
+            known = self._coordinates.astype(self.embedding_.dtype)
+            return interpolate(known, features, Y).astype(Y.dtype, copy=False)
+
+    def novelty(self, X: MatrixLike) -> Array:
+        """Say how far each new point lies from the training data, in units of the local spacing.
+
+        That is the distance to the nearest training row over the median length of that row's edges.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            0 for a training row, about 1 or less for data like it. Distrust `transform` far above.
+        """
+        with self._using():
+            queries = self._prepare(X)
+            return self._neighborhood.novelty(queries).astype(queries.dtype, copy=False)
+
+    @property
+    def graph_(self) -> sp.csr_array:
+        check_is_fitted(self)
+        if "graph" not in self._exports:
+            with self._using():
+                neighborhood = self._neighborhood
+                self._exports["graph"] = neighborhood.on_rows(neighborhood.graph, self.embedding_.dtype)
+        return self._exports["graph"]
+
+    def _links(self, queries: Matrix) -> Graph:
+        return self._neighborhood.links(queries)
+
+    def _place(self, queries: Matrix, links: Graph) -> Array:
+        """The coordinates of prepared new points, none of which is a training row."""
+        raise NotImplementedError
+
+    def _prepare(self, X: MatrixLike) -> Matrix:
+        index = self._neighborhood.vertices.index
+        return conform_queries(self._check_new(X), index.points, index.metric, accept_graph=True)
+
+    def _solver_options(self) -> SolverOptions:
+        return SolverOptions(self.eigen_solver, self.tol, self.max_iter).checked()
+
+    def _find_vertices(
+        self, X: MatrixLike, default_neighbors: int, *, uses_lists: bool = True
+    ) -> tuple[Vertices, int]:
+        """Validate the shared keywords and X, merge its repeats, and settle `n_neighbors`."""
+        check_integer(self.n_components, "n_components")
+        check_integer(self.n_neighbors, "n_neighbors", also=[None])
+        check_choice(self.neighbors_algorithm, "neighbors_algorithm", NEIGHBOR_ALGORITHMS)
+        check_choice(self.on_disconnected, "on_disconnected", ["connect", "raise"])
+        X, metric = check_points(X, self.metric, self.p, self.metric_params, accept_graph=True)
+        vertices = Vertices.of(X, metric, self.n_neighbors or default_neighbors)
+        if self.n_components > len(vertices):
+            raise ValueError(
+                f"n_components={self.n_components} is too many: X has {len(vertices)} distinct rows."
+            )
+        k = vertices.neighbor_count(self.n_neighbors, default_neighbors)
+        if self.neighbors_algorithm == "approximate" and uses_lists:
+            vertices.find_approximate_lists(k, self.random_state)
+        return vertices, k
+
+    def _store(self, neighborhood: Neighborhood, coordinates: Array) -> None:
+        vertices = neighborhood.vertices
+        self._neighborhood = replace(neighborhood, vertices=vertices.for_model())
+        self._coordinates = coordinates
+        self._exports: dict[str, sp.csr_array] = {}  # built on first use, as few users look
+        self.embedding_ = coordinates.astype(vertices.dtype, copy=False).take(vertices.of_row, axis=0)
+        self.component_labels_ = neighborhood.part_of_each_row()

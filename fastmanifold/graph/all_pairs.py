@@ -1,0 +1,55 @@
+"""All direct distances among points, a panel or a block at a time."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastmanifold.graph.metric import Metric
+from fastmanifold.kernels.triangle import PANEL
+from fastmanifold.linalg.triangle import PanelSource
+from fastmanifold.runtime.memory import aligned_zeros
+from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.types import Array, Matrix
+
+PROGRESS_LABEL = "Measuring distances"
+
+
+def direct_distances(points: Matrix, metric: Metric) -> PanelSource:
+    """The lower triangle for prepared points, or of a precomputed matrix."""
+    n = points.shape[0]
+
+    def make_reader() -> Callable[[int], Array]:
+        buffer = aligned_zeros((n + -n % PANEL, PANEL))
+
+        def read(first: int) -> Array:
+            columns = slice(first, first + PANEL)
+            if metric.is_precomputed:
+                block = points[first:, columns]
+            else:
+                block = metric.from_search_units(metric.pairwise(points[first:], points[columns]))
+            buffer[first:n, : block.shape[1]] = block
+            return buffer[first:]
+
+        return read
+
+    cost = PANEL * n * metric.pair_cost(points.shape[1]) / 2
+    return PanelSource(np.arange(n), make_reader, cost, PROGRESS_LABEL)
+
+
+def map_distances(
+    queries: Matrix, points: Matrix, metric: Metric, width: int, reduce: Callable[[Array], Array]
+) -> Array:
+    """Stack `reduce(block)`, of `width` columns, over blocks of distances from queries to points."""
+    out = np.empty((queries.shape[0], width))
+
+    def run(start: int, stop: int) -> None:
+        for first in range(start, stop, PANEL):
+            part = slice(first, min(first + PANEL, stop))
+            if metric.is_precomputed:
+                out[part] = reduce(queries[part].astype(float))
+            else:
+                out[part] = reduce(metric.from_search_units(metric.pairwise(points, queries[part])).T)
+
+    cost = (points.shape[0] or points.shape[1]) * metric.pair_cost(points.shape[1])
+    launch(run, len(out), cost=cost, step=PANEL, label=PROGRESS_LABEL)
+    return out

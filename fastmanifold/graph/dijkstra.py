@@ -1,0 +1,80 @@
+"""Single-source searches: distances, paths and farthest-point samples."""
+
+import numpy as np
+
+from fastmanifold.graph.csr import to_scipy, vertex_count
+from fastmanifold.kernels.csr import Graph
+from fastmanifold.kernels.dijkstra import Search, dijkstra
+from fastmanifold.runtime.types import Array
+
+
+
+
+def find_strides(graph: Graph) -> Array:
+    """How far past each vertex a round of the search may go: its mean edge."""
+    n = vertex_count(graph)
+    return to_scipy(graph) @ np.ones(n) / np.maximum(np.diff(graph.indptr), 1)
+
+
+class Dijkstra:
+    """One thread's searches in a symmetric graph. Each overwrites `distances`."""
+
+    def __init__(self, graph: Graph, strides: Array) -> None:
+        n = vertex_count(graph)
+        self.graph, self.strides = graph, strides
+        self.distances = np.full(n, np.inf)
+        self._search = Search(self.distances, *np.empty((3, n + 1), np.uint32), *np.zeros((2, n), bool))
+
+    def run(self, sources: Array | int, parents: Array | None = None) -> Array:
+        """Find the distances to the nearest source; return the vertices reached, near ones first."""
+        self.distances.fill(np.inf)
+        return self.add(sources, parents)
+
+    def add(self, sources: Array | int, parents: Array | None = None) -> Array:
+        """Add distinct sources; return the vertices that they are nearer to than earlier ones."""
+        count = np.size(sources)
+        self._search.frontier[:count] = sources
+        self.distances[sources] = 0
+        return self._search.order[: dijkstra(self.graph, self.strides, self._search, count, parents)]
+
+    def path(self, source: int, target: int) -> Array:
+        """The vertices of a shortest path between two connected vertices, with both ends."""
+        parents = np.empty(len(self.distances), np.int32)
+        self.run(target, parents)
+        path = [source]
+        while path[-1] != target:
+            path.append(parents[path[-1]])
+        return np.array(path)
+
+
+class FarthestPoints:
+    """A growing sample in which each vertex is the farthest from those before it."""
+
+    def __init__(self, search: Dijkstra, start: int) -> None:
+        self._search = search
+        search.run(start)
+        self._next = int(search.distances.argmax())
+        search.distances.fill(np.inf)
+        self.chosen: list[int] = []
+        #: For each vertex, the place in `chosen` of the nearest.
+        self.nearest = np.zeros(len(search.distances), np.int32)
+
+    def grow(self, size: int) -> None:
+        """Choose up to `size` in all: fewer, if every other vertex is at distance zero."""
+        while len(self.chosen) < size and self._search.distances[self._next] > 0:
+            self.nearest[self._search.add(self._next)] = len(self.chosen)
+            self.chosen.append(self._next)
+            self._next = int(self._search.distances.argmax())
+
+
+def geodesic_coordinates(search: Dijkstra, count: int) -> Array:
+    """Distances to a few far-flung vertices, scaled into [0, 2]: a rough map of any graph."""
+    coordinates = np.empty((count, len(search.distances)))
+    nearest, source = np.inf, 0
+    for axis in coordinates:
+        search.run(source)
+        axis[:] = search.distances
+        nearest = np.minimum(nearest, axis)
+        source = int(np.argmax(nearest))
+    scale = coordinates.max(where=np.isfinite(coordinates), initial=0) or 1.0
+    return np.minimum(coordinates.T / scale, 2, order="C")

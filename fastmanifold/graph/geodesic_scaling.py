@@ -1,0 +1,189 @@
+"""Classical scaling of a graph's geodesic distances: exact, or from as many landmarks as it takes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from fastmanifold.graph import csr
+from fastmanifold.graph.dijkstra import FarthestPoints
+from fastmanifold.graph.geodesics import Geodesics
+from fastmanifold.graph.vertices import Vertices
+from fastmanifold.kernels.csr import Graph
+from fastmanifold.linalg.krylov import SolverOptions
+from fastmanifold.linalg.landmark_scaling import DistanceTable, LandmarkFit, Shortfall
+from fastmanifold.linalg.scaling import Scaling, block_width, classical_scaling
+from fastmanifold.linalg.triangle import SquaredDistances, sampled_residual_variance
+from fastmanifold.runtime.memory import fits_in_memory, require_memory
+from fastmanifold.runtime.messages import warn
+from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.types import Array
+
+MOST_EXACT_POINTS = 20_000  # under n_landmarks="auto"
+
+_PROBES = 64
+_SAMPLED_TARGETS = 20_000
+_FIRST_LANDMARKS, _MOST_LANDMARKS = 64, 4096
+_MOST_POINTS_TO_FALL_BACK = 200_000  # to an exact fit, if the most landmarks are too few
+# Half of what is promised, since these are estimates.
+_MOST_DISPARITY, _MOST_VARIANCE_LOST = 5e-4, 5e-3
+_TIE = 0.03
+
+
+@dataclass
+class GeodesicScaling:
+    """An embedding of the vertices, and what it takes to add points to it."""
+
+    geodesics: Geodesics
+    weights: Array
+    scaling: Scaling
+    residual_variance: Array
+    table: DistanceTable | None = None  # None if exact
+    error: float = 0.0
+
+    @property
+    def landmarks(self) -> Array | None:
+        return None if self.table is None else self.table.sources[self.table.n_probes :]
+
+    def place(self, links: Graph) -> Array:
+        """The coordinates of new points that these edges link into the graph."""
+        coefficients, offset = self.scaling.placement
+        if self.table is None:
+            return self.geodesics.multiply_squares(links, coefficients) - offset
+        batches, out = self.table.batches[1:], np.empty((csr.vertex_count(links), len(offset)))
+
+        def place(start: int, stop: int) -> None:
+            edges = slice(links.indptr[start], links.indptr[stop])
+            via = np.vstack([batch.take(links.indices[edges], axis=1) for batch in batches])
+            via = via + links.lengths[edges]
+            distances = np.minimum.reduceat(via, links.indptr[start:stop] - edges.start, axis=1)
+            out[start:stop] = np.square(distances.T) @ coefficients - offset
+
+        launch(place, len(out), cost=10.0 * len(coefficients) * len(links.indices) / len(out))
+        return out
+
+    def reconstruction_error(self) -> float:
+        """The root mean square of -H (D^2 - E^2) H / 2, with E the distances in the embedding."""
+        share, embedding = self.weights / self.weights.sum(), self.scaling.embedding
+        sources = np.arange(len(share)) if self.table is None else self.table.sources[:_PROBES]
+        importance = share if self.table is None else np.full(_PROBES, 1 / _PROBES)
+        batch = max(_PROBES, (1 << 25) // len(share))
+        means, squares = np.empty((2, len(sources)))
+
+        def measure(rows: Array, first: int, start: int, stop: int) -> None:
+            part = slice(first + start, first + stop)
+            gaps = rows[start:stop] ** 2 - cdist(embedding[sources[part]], embedding, "sqeuclidean")
+            means[part], squares[part] = gaps @ share, gaps**2 @ share
+
+        for first in range(0, len(sources), batch):
+            rows = self.geodesics.rows(sources[first : first + batch])
+            launch(partial(measure, rows, first), len(rows), cost=8.0 * len(share))
+        centered = importance @ (squares - 2 * means**2) + (importance @ means) ** 2
+        return float(np.sqrt(max(centered, 0)) / 2)
+
+
+def scale_geodesics(
+    graph: Graph,
+    vertices: Vertices,
+    n_components: int,
+    n_landmarks: int | str | None,
+    options: SolverOptions,
+    rng: np.random.Generator,
+) -> GeodesicScaling:
+    solver, n = _Solver(Geodesics(graph), vertices, n_components, rng), len(vertices)
+    if n_landmarks == "auto" and n > MOST_EXACT_POINTS:
+        result = solver.with_enough_landmarks(options)
+    elif isinstance(n_landmarks, str | None) or n_landmarks >= n:
+        result = solver.exactly(options)
+    else:
+        result = solver.finish(*solver.fit_landmarks(n_landmarks))
+    return replace(result, scaling=result.scaling.oriented(vertices.rows))
+
+
+class _Solver:
+    def __init__(
+        self, geodesics: Geodesics, vertices: Vertices, n_components: int, rng: np.random.Generator
+    ) -> None:
+        self.geodesics, self.vertices, self.n_components, self.rng = geodesics, vertices, n_components, rng
+        self.weights, self.width = vertices.counts, block_width(n_components)
+        self._latest: LandmarkFit | None = None
+
+    def exactly(self, options: SolverOptions, start: LandmarkFit | None = None) -> GeodesicScaling:
+        options.check_room(len(self.weights))
+        squares = SquaredDistances(self.geodesics.all_pairs(), may_round=True)
+        if start is None and not squares.is_kept:  # every product will be dear, so start close
+            start, _ = self.fit_landmarks(max(256, 4 * self.width))
+        guess = start and start.leading_vectors(self.width)
+        scaling = classical_scaling(squares, self.weights, self.n_components, options, self.rng, guess)
+        if squares.is_kept:
+            unexplained = squares.residual_variance(scaling.embedding, self.weights)
+        else:
+            unexplained = self._sampled_residual_variance(scaling.embedding)
+        return GeodesicScaling(self.geodesics, self.weights, scaling, unexplained)
+
+    def with_enough_landmarks(self, options: SolverOptions) -> GeodesicScaling:
+        n, count = len(self.weights), max(_FIRST_LANDMARKS, 4 * self.width)
+        while True:
+            fit, shortfall = self.fit_landmarks(count)
+            are_tied = shortfall.gap < _TIE and shortfall.variance <= _MOST_VARIANCE_LOST
+            if shortfall.disparity <= _MOST_DISPARITY or are_tied:
+                return self.finish(fit, shortfall)
+            if 2 * count > min(_MOST_LANDMARKS, n // 8) or not fits_in_memory(8.0 * count * n):
+                break
+            count *= 2
+        if n <= _MOST_POINTS_TO_FALL_BACK:
+            return self.exactly(options, fit)
+        warn(
+            f"With {count:,} landmarks the estimated disparity to exact Isomap is still "
+            f"{shortfall.disparity:.1e}. Give a larger n_landmarks, or None for an exact fit."
+        )
+        return self.finish(fit, shortfall)
+
+    def fit_landmarks(self, count: int) -> tuple[LandmarkFit, Shortfall]:
+        """Grow the sample to `count` landmarks, by way of half as many to compare with."""
+        new = count - len(self._sample.chosen)
+        require_memory(
+            4.0 * new * len(self.weights) + 48.0 * count**2,
+            f"Keeping the distances to {count:,} landmarks",
+            "Lower n_landmarks or n_components.",
+        )
+        coarser = self._latest or self._grow(max(2, count // 2))
+        fit = self._grow(count)
+        return fit, fit.shortfall(coarser)
+
+    def finish(self, fit: LandmarkFit, shortfall: Shortfall) -> GeodesicScaling:
+        scaling = fit.scaling()
+        unexplained = self._sampled_residual_variance(scaling.embedding)
+        return GeodesicScaling(
+            self.geodesics, self.weights, scaling, unexplained, self._table, shortfall.disparity
+        )
+
+    def _grow(self, count: int) -> LandmarkFit:
+        known = len(self._sample.chosen)
+        self._sample.grow(count)
+        if new := self._sample.chosen[known:]:
+            self._table.extend(np.array(new), self._rows(np.array(new)))
+        masses = np.bincount(self._sample.nearest, self.weights)
+        width = min(len(masses) - 1, max(self.n_components + 4, min(len(masses) // 4, 256)))
+        self._latest = LandmarkFit(self._table, masses, self.n_components, width)
+        return self._latest
+
+    def _rows(self, sources: Array) -> Array:
+        return self.geodesics.rows(sources, dtype=np.float32)
+
+    def _random_vertices(self, count: int) -> Array:
+        return self.rng.choice(self.vertices.of_row, count)
+
+    @cached_property
+    def _sample(self) -> FarthestPoints:
+        return FarthestPoints(self.geodesics.searcher(), self.vertices.of_row[0])
+
+    @cached_property
+    def _table(self) -> DistanceTable:
+        probes = self._random_vertices(_PROBES)
+        return DistanceTable(self.weights, probes, self._rows(probes))
+
+    def _sampled_residual_variance(self, embedding: Array) -> Array:
+        sample = np.r_[self._table.sources[:_PROBES], self._random_vertices(_SAMPLED_TARGETS)]
+        return sampled_residual_variance(self._table.batches[0][:, sample].T, embedding[sample])

@@ -1,0 +1,60 @@
+"""Checking data together with the metric that gives it meaning."""
+
+from typing import Any
+
+import scipy.sparse as sp
+
+from fastmanifold.graph.metric import Metric, MetricName
+from fastmanifold.runtime.arrays import dense
+from fastmanifold.runtime.types import Matrix, MatrixLike
+from fastmanifold.runtime.validation import check_distances, check_integer, check_matrix
+
+# scikit-learn's names for its exact searches all mean "auto" here.
+NEIGHBOR_ALGORITHMS = ("auto", "approximate", "brute", "kd_tree", "ball_tree")
+
+
+def check_points(
+    X: MatrixLike,
+    metric: MetricName,
+    p: float = 2,
+    metric_params: dict[str, Any] | None = None,
+    *,
+    min_rows: int = 2,
+    accept_graph: bool = False,
+) -> tuple[Matrix, Metric]:
+    """Validated training data, and its metric."""
+    X = check_matrix(X, min_rows=min_rows)
+    resolved = Metric.resolve(X, metric, p, metric_params)
+    if resolved.is_precomputed:
+        _check_precomputed(X, "X", square=True, accept_graph=accept_graph)
+    return X, resolved
+
+
+def conform_queries(
+    queries: Matrix, like: Matrix, metric: Metric, *, name: str = "X", accept_graph: bool = False
+) -> Matrix:
+    """Prepare validated new points, dense or sparse as the training data `like` is."""
+    if queries.shape[1] != like.shape[1]:
+        raise ValueError(f"{name} has {queries.shape[1]} features, but X has {like.shape[1]}.")
+    if metric.is_precomputed:
+        _check_precomputed(queries, name, square=False, accept_graph=accept_graph)
+        return queries
+    return metric.prepare(sp.csr_array(queries) if sp.issparse(like) else dense(queries))
+
+
+def check_neighbor_count(
+    k: int, n_rows: int, *, among_themselves: bool = True, rows: str = "rows"
+) -> None:
+    check_integer(k, "n_neighbors")
+    if k > n_rows - among_themselves:
+        why = ", and a row is not its own neighbour" if among_themselves else ""
+        raise ValueError(
+            f"n_neighbors={k} is too many: X has {n_rows} {rows}{why}. "
+            f"Use at most {n_rows - among_themselves}."
+        )
+
+
+def _check_precomputed(X: Matrix, name: str, *, square: bool, accept_graph: bool) -> None:
+    if sp.issparse(X) and not accept_graph:
+        raise ValueError(f"This needs dense precomputed distances, but {name} is a sparse graph.")
+    check_distances(X, square=square, name=name)

@@ -1,0 +1,191 @@
+"""What a metric's name means: how rows are prepared, and what measures them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.spatial.distance import cdist
+
+from fastmanifold.kernels import norms
+from fastmanifold.kernels.pairwise import LANES, ROWS, measure_all
+from fastmanifold.runtime.arrays import dense
+from fastmanifold.runtime.memory import aligned_zeros
+from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.types import Array, Matrix
+from fastmanifold.runtime.validation import check_number, read_only
+
+MetricName = str | Callable[..., float]
+
+_POWERS = {
+    "euclidean": 2, "l2": 2, "sqeuclidean": 2, "cosine": 2, "correlation": 2,
+    "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf,
+}  # fmt: skip
+_NORMS: dict[float, norms.Norm] = {
+    2: norms.Euclidean(), 1: norms.Manhattan(), np.inf: norms.Chebyshev(),
+}  # fmt: skip
+# These are a multiple of the squared Euclidean distance between prepared rows.
+_SQUARED = {"sqeuclidean": 1.0, "cosine": 0.5, "correlation": 0.5}
+_DENSE_BLOCK = 1 << 21
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A metric fixed on training data. Searches run on prepared rows, in the units of `norm`.
+
+    `norm` is None where SciPy's `cdist` measures, and for precomputed distances.
+    """
+
+    name: MetricName
+    norm: norms.Norm | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def resolve(
+        cls, X: Matrix, name: MetricName, p: float = 2, params: dict[str, Any] | None = None
+    ) -> "Metric":
+        if not (isinstance(name, str) or callable(name)):
+            raise ValueError(f"metric must be a name or a function; got {name!r}.")
+        if not isinstance(params, dict | None):
+            raise ValueError(f"metric_params must be a dict or None; got {params!r}.")
+        params = dict(params or {})
+        if name == "precomputed":
+            return cls(name)
+        power = _POWERS.get(name) if isinstance(name, str) else None
+        if name == "minkowski":
+            power = params.pop("p", p)
+            if power != np.inf:
+                check_number(power, "p", positive=True)
+        # Centring, or a largest difference, cannot be had from the shared columns of sparse rows.
+        needs_dense = sp.issparse(X) and (name == "correlation" or power == np.inf)
+        if power is not None and power >= 1 and not params and not needs_dense:
+            return cls(name, _NORMS.get(power, norms.Minkowski(float(power))))
+        if name == "minkowski":
+            params["p"] = power
+        elif name in ("l1", "manhattan", "l2"):
+            name = "euclidean" if name == "l2" else "cityblock"
+        metric = cls(name, None, _statistics_for(name, X, params) | params)
+        metric._try_on(X)
+        return metric
+
+    @property
+    def is_precomputed(self) -> bool:
+        return self.name == "precomputed"
+
+    @property
+    def is_euclidean(self) -> bool:
+        return isinstance(self.norm, norms.Euclidean) and self.name not in _SQUARED
+
+    @property
+    def is_angular(self) -> bool:
+        return self.name in ("cosine", "correlation")
+
+    def prepare(self, X: Matrix) -> Matrix:
+        """Rows as the search wants them: of unit length for the angular metrics, else X itself."""
+        if not self.is_angular:
+            return X
+        _refuse_rows_without_direction(X, str(self.name))
+        if self.norm is None:
+            return X
+        if sp.issparse(X):
+            lengths = np.sqrt(X.astype(float).power(2).sum(axis=1))
+            scaled = X.data / np.repeat(lengths, np.diff(X.indptr))
+            return sp.csr_array((scaled.astype(X.dtype), X.indices, X.indptr), X.shape)
+        unit = np.empty_like(X)
+
+        def normalize(start: int, stop: int) -> None:
+            rows = X[start:stop].astype(float)
+            if self.name == "correlation":
+                rows -= rows.mean(axis=1, keepdims=True)
+            unit[start:stop] = rows / np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+
+        launch(normalize, len(X), cost=20.0 * X.shape[1])
+        return unit
+
+    def from_search_units(self, distances: Array) -> Array:
+        """Convert in place, and return the array."""
+        if self.norm is not None and self.name in _SQUARED:
+            distances *= distances
+            distances *= _SQUARED[str(self.name)]
+        return distances
+
+    def to_search_units(self, distance: float) -> float:
+        """The largest search distance that converts to no more than `distance`."""
+        if self.norm is None or self.name not in _SQUARED:
+            return distance
+        guess = np.sqrt(distance / _SQUARED[str(self.name)])
+        near = guess * (1 + np.arange(-4, 5) * 2.0**-53)
+        return float(near[self.from_search_units(near.copy()) <= distance].max())
+
+    def pair_cost(self, n_features: int) -> float:
+        """Roughly the nanoseconds that one distance takes."""
+        if callable(self.name):
+            return 1000.0
+        return 4.0 if self.is_precomputed else 3 + n_features * (0.1 if self.norm else 0.5)
+
+    def pairwise(self, A: Matrix, B: Matrix) -> Array:
+        """All distances from the prepared rows A to the prepared rows B, in search units."""
+        if sp.issparse(A):
+            return np.vstack([self.pairwise(block, B) for block in _dense_blocks(A)])
+        if sp.issparse(B):
+            return np.hstack([self.pairwise(A, block) for block in _dense_blocks(B)])
+        if self.norm is None:
+            return self._check(cdist(A, B, self.name, **self.params))
+        out = np.empty((len(A), -(-len(B) // LANES) * LANES))
+        tile, totals = aligned_zeros((A.shape[1], LANES)), aligned_zeros((ROWS, LANES))
+        measure_all(read_only(A), read_only(B), self.norm, tile, totals, out)
+        return out[:, : len(B)]
+
+    def _check(self, distances: Array) -> Array:
+        if not (np.isfinite(distances).all() and distances.min() >= -1e-12):
+            raise ValueError(
+                f"metric={self.name!r} gave a negative, infinite or NaN distance on this data."
+            )
+        return np.maximum(distances, 0, out=distances)
+
+    def _try_on(self, X: Matrix) -> None:
+        """Fail before the work starts if SciPy does not know the name or the parameters."""
+        if isinstance(self.name, str):
+            try:
+                cdist(dense(X[:1]), dense(X[:1]), self.name, **self.params)
+            except (ValueError, TypeError) as error:
+                raise ValueError(
+                    f"metric={self.name!r} cannot be used: {str(error).splitlines()[0]}. Give a "
+                    "name that scipy.spatial.distance.cdist knows, a function or 'precomputed'."
+                ) from None
+
+
+def as_kernel_rows(X: Matrix) -> norms.Rows:
+    """X in the one form that kernels are compiled for."""
+    if sp.issparse(X):
+        return norms.SparseRows(X.indptr.astype(np.int64), X.indices.astype(np.int32), X.data)
+    return read_only(X)
+
+
+def _dense_blocks(X: Matrix) -> Iterator[Array]:
+    step = max(1, _DENSE_BLOCK // X.shape[1])
+    return (X[start : start + step].toarray() for start in range(0, X.shape[0], step))
+
+
+def _statistics_for(name: MetricName, X: Matrix, given: dict[str, Any]) -> dict[str, Any]:
+    """`cdist` would estimate these anew from each block, and so change the metric as it goes."""
+    missing = {"seuclidean": "V", "mahalanobis": "VI"}.get(name) if isinstance(name, str) else None
+    if missing is None or missing in given:
+        return {}
+    if sp.issparse(X):
+        raise ValueError(f"With sparse X, metric={name!r} needs metric_params={{{missing!r}: ...}}.")
+    if missing == "V":
+        return {"V": X.var(axis=0, ddof=1, dtype=float)}
+    return {"VI": np.linalg.pinv(np.atleast_2d(np.cov(X, rowvar=False)), hermitian=True)}
+
+
+def _refuse_rows_without_direction(X: Matrix, name: str) -> None:
+    low, high = dense(X.min(axis=1)), dense(X.max(axis=1))
+    undefined = (low == high) & (True if name == "correlation" else low == 0)
+    if undefined.any():
+        kind = "constant" if name == "correlation" else "all zero"
+        raise ValueError(
+            f"The {name} distance is undefined for row {np.argmax(undefined)}, which is {kind}. "
+            "Drop such rows or choose another metric."
+        )

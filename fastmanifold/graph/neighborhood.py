@@ -1,0 +1,119 @@
+"""The neighbourhood that every graph method fits from: repeats merged, one connected graph."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastmanifold.graph import csr
+from fastmanifold.graph.connectivity import describe_sizes, shortest_bridges, strong_components
+from fastmanifold.graph.radius import radius_edges
+from fastmanifold.graph.vertices import Vertices
+from fastmanifold.kernels.csr import Graph
+from fastmanifold.runtime.arrays import inverse_permutation, offsets
+from fastmanifold.runtime.messages import listing, warn
+from fastmanifold.runtime.types import Array, Matrix
+
+
+@dataclass
+class Neighborhood:
+    """A symmetric graph on the vertices, and the rule that links new points into it."""
+
+    vertices: Vertices
+    graph: Graph
+    n_neighbors: int
+    radius: float | None = None
+    bridges: csr.Edges = csr.NO_EDGES
+    parts: Array | None = None  # of each vertex, before the bridges; None if there was just one
+
+    def connect(self, on_disconnected: str, remedy: str) -> None:
+        """Join the graph's parts by their closest pairs and warn, or raise."""
+        count, parts = strong_components(self.graph)
+        if count == 1:
+            return
+        sizes = np.bincount(parts, self.vertices.counts).astype(int)
+        problem = f"The neighbour graph falls into {count:,} parts, {describe_sizes(sizes)}"
+        if self.vertices.given_graph is not None:
+            raise ValueError(
+                f"{problem}, and a precomputed graph has no distances to join them by. Give a "
+                "graph with more neighbours, or fit each part alone."
+            )
+        if on_disconnected == "raise":
+            raise ValueError(f"{problem}. {remedy}, or set on_disconnected='connect'.")
+        strays = np.flatnonzero(parts[self.vertices.of_row] != sizes.argmax())
+        warn(
+            f"{problem}; outside the largest: rows {listing(strays)}. The parts were joined at "
+            f"their closest pairs, so distances between them mean little. {remedy} to avoid this."
+        )
+        ends, lengths = shortest_bridges(self.vertices.index, parts)
+        self.parts, self.bridges = parts, csr.Edges(self.vertices.of_row[ends], lengths)
+        self.graph = self.bridges.added_to(self.graph)
+
+    def part_of_each_row(self) -> Array:
+        """Parts are numbered in the order of their first rows."""
+        if self.parts is None:
+            return np.zeros(len(self.vertices.of_row), np.int32)
+        labels = self.parts[self.vertices.of_row]
+        return inverse_permutation(np.argsort(np.unique(labels, return_index=True)[1]))[labels]
+
+    def on_rows(self, graph: Graph, dtype: Any) -> sp.csr_array:
+        """A graph on the vertices in the rows' numbering; a repeat hangs on its first occurrence."""
+        of_row, rows = self.vertices.of_row, self.vertices.rows
+        by_row = np.argsort(rows)
+        firsts = csr.select_rows(graph, by_row, rows)
+        sizes = np.zeros(len(of_row), np.int64)
+        sizes[rows] = np.diff(graph.indptr)
+        repeats = np.flatnonzero(rows[of_row] != np.arange(len(of_row)))
+        hangers = csr.Edges(np.array([repeats, rows[of_row[repeats]]]), np.zeros(len(repeats)))
+        return csr.export(hangers.added_to(firsts._replace(indptr=offsets(sizes))), dtype)
+
+    def links(self, queries: Matrix) -> Graph:
+        """The edges from each prepared new point to the vertices; every point gets at least one."""
+        if self._is_graph(queries):
+            return self.vertices.given_links(queries)
+        if self.radius is None:
+            return csr.from_lists(*self.vertices.nearest(self.n_neighbors, queries))
+        links = self.vertices.index.within(self.radius, queries)
+        links = links._replace(indices=self.vertices.of_row[links.indices])
+        if len(strays := np.flatnonzero(np.diff(links.indptr) == 0)):
+            warn(
+                f"No training point lies within radius {self.radius:g} of rows {listing(strays)}. "
+                "Each was attached to its nearest."
+            )
+            distances, nearest = self.vertices.nearest(1, queries[strays])
+            links = csr.add_edges(links, strays, nearest[:, 0], distances[:, 0])
+        return links
+
+    def novelty(self, queries: Matrix) -> Array:
+        """The distance to the nearest vertex, over the typical length of that vertex's edges."""
+        if self._is_graph(queries):
+            distances, nearest = csr.shortest_edges(self.vertices.given_links(queries))
+        else:
+            distances, nearest = (column[:, 0] for column in self.vertices.nearest(1, queries))
+        near = csr.select_rows(self.graph, nearest)
+        # The median, since one long edge to an outlier or another part says nothing of the spacing.
+        lengths = near.lengths[np.lexsort((near.lengths, csr.tails(near)))]
+        spacing = lengths[(near.indptr[:-1] + near.indptr[1:] - 1) // 2]
+        if not spacing.all():
+            spacing[spacing == 0] = self.graph.lengths.mean()
+        return distances / spacing
+
+    def _is_graph(self, queries: Matrix) -> bool:
+        return self.vertices.index.metric.is_precomputed and sp.issparse(queries)
+
+
+def build_neighborhood(
+    vertices: Vertices, n_neighbors: int, radius: float | str | None = None
+) -> Neighborhood:
+    """The graph that was given, the pairs within a radius, or the union of the neighbour lists.
+
+    With `radius="auto"`, `n_neighbors` is how many the radius should give.
+    """
+    if vertices.given_graph is not None:
+        return Neighborhood(vertices, vertices.given_graph, n_neighbors)
+    if radius is not None:
+        graph, radius = radius_edges(vertices.index, radius, n_neighbors, vertices.of_row)
+        return Neighborhood(vertices, graph, n_neighbors, radius)
+    lists = csr.from_lists(*vertices.neighbor_lists(n_neighbors))
+    return Neighborhood(vertices, csr.symmetrize(lists), n_neighbors)

@@ -1,0 +1,75 @@
+"""Linear algebra on each point's patch of neighbours."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastmanifold.graph import csr
+from fastmanifold.graph.metric import Metric, as_kernel_rows
+from fastmanifold.graph.search import build_index
+from fastmanifold.kernels.local_gram import WIDTH, fill_grams, solve_weights
+from fastmanifold.runtime.arrays import dense
+from fastmanifold.runtime.memory import aligned_zeros
+from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.types import Array, Matrix
+
+#: grams(rows, lists) gives the Gram matrix of each list of points, seen from that row's centre.
+Grams = Callable[[Array, Array], Array]
+
+_BATCH_ENTRIES = 1 << 16
+
+
+def feature_grams(centers: Matrix, points: Matrix) -> Grams:
+    center_rows = as_kernel_rows(centers)
+    point_rows = center_rows if points is centers else as_kernel_rows(points)
+    width = points.shape[1] if isinstance(points, np.ndarray) else 0
+
+    def grams(rows: Array, lists: Array) -> Array:
+        k = lists.shape[1]
+        out, offsets = np.empty((len(rows), k, k)), aligned_zeros((k, width + -width % WIDTH))
+        fill_grams(center_rows, rows, point_rows, lists, offsets, out)
+        return out
+
+    return grams
+
+
+def for_batches(task: Callable[[slice], None], count: int, k: int, cost: float) -> None:
+    """Run `task` on slices of `count` patches of k points, few enough to stay in the cache."""
+    size = 1 + _BATCH_ENTRIES // k**2
+
+    def run(start: int, stop: int) -> None:
+        for first in range(start, stop, size):
+            task(slice(first, min(first + size, stop)))
+
+    launch(run, count, cost=cost, label="Fitting patches")
+
+
+def diagonals(grams: Array) -> Array:
+    """A writable view."""
+    return np.einsum("ijj->ij", grams)
+
+
+def affine_weights(grams: Array) -> Array:
+    """The weights summing to one that minimise w' G w. Destroys the positive definite `grams`."""
+    weights = np.empty(grams.shape[:2])
+    solve_weights(grams, weights)
+    return weights
+
+
+def interpolate(known: Array, values: Matrix, queries: Array) -> Array:
+    """Values at `queries`, from those at the nearest `known` points.
+
+    Weights are penalised by squared distance, so the result passes through the known values.
+    """
+    k = min(len(known), 2 * known.shape[1] + 8)
+    distances, lists = build_index(known, Metric.resolve(known, "euclidean")).nearest(k, queries)
+    grams_of, weights, rows = feature_grams(queries, known), np.empty(lists.shape), np.arange(len(lists))
+
+    def fit(part: slice) -> None:
+        grams, reach = grams_of(rows[part], lists[part]), distances[part, -1:] ** 2
+        penalty = 1e-2 * distances[part] ** 2 + np.where(reach > 0, 1e-14 * reach, 1)
+        diagonals(grams)[:] += penalty
+        weights[part] = affine_weights(grams)
+
+    for_batches(fit, len(lists), k, cost=k**3)
+    return dense(csr.to_scipy(csr.from_lists(weights, lists), len(known), values.dtype) @ values)

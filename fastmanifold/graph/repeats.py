@@ -1,0 +1,62 @@
+"""Finding repeated rows, exactly or up to rounding."""
+
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastmanifold.graph.metric import Metric, as_kernel_rows
+from fastmanifold.kernels.repeats import follow_leaders, project_rows
+from fastmanifold.runtime.arrays import evenly_spaced
+from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.types import Array, Matrix
+from fastmanifold.runtime.validation import read_only
+
+_SPREAD_SAMPLE = 48
+_ROUNDING = {np.dtype(np.float64): 1e-10, np.dtype(np.float32): 2e-7}
+
+
+def rounding_tolerance(points: Matrix, metric: Metric) -> float:
+    """The distance, in search units, up to which two rows count as the same.
+
+    It is a share of the typical distance, which unlike the largest is safe from outliers.
+    """
+    sample = evenly_spaced(points.shape[0], _SPREAD_SAMPLE)
+    if metric.is_precomputed:
+        distances = points[np.ix_(sample, sample)]
+    else:
+        distances = metric.pairwise(points[sample], points[sample])
+    middle = distances.size // 2
+    typical = float(np.partition(distances, middle, axis=None)[middle])
+    # Scaling a row to unit length rounds it, however alike the rows are.
+    floor = 2 * float(np.finfo(points.dtype).eps) if metric.is_angular else 0.0
+    return max(_ROUNDING[points.dtype] * typical, floor)
+
+
+def first_occurrences(points: Matrix, tolerance: float = 0.0) -> Array | None:
+    """For each row, the first that is within Euclidean `tolerance`; None if all rows differ."""
+    keys = fingerprints(points)
+    window = 2 * tolerance  # with room for the keys' own rounding
+    if not (np.diff(np.sort(keys)) <= window).any():
+        return None
+    order = np.argsort(keys)
+    is_close = np.diff(keys[order]) <= window
+    suspects = order[np.r_[is_close, False] | np.r_[False, is_close]]
+    leaders = np.arange(len(keys))
+    rows, scratch = as_kernel_rows(points), np.empty(len(suspects), np.int64)
+    follow_leaders(rows, suspects, keys[suspects], window, tolerance, leaders, scratch)
+    first = np.arange(len(keys))
+    np.minimum.at(first, leaders[suspects], suspects)
+    first = first[leaders]
+    return first if (first != np.arange(len(keys))).any() else None
+
+
+def fingerprints(points: Matrix) -> Array:
+    """Each row's coordinate along one fixed, arbitrary direction: equal for equal rows."""
+    direction = np.random.default_rng(0).normal(size=points.shape[1])
+    direction /= np.linalg.norm(direction)
+    if sp.issparse(points):
+        return points @ direction
+    keys = np.empty(len(points))
+    launch(partial(project_rows, read_only(points), direction, keys), len(keys), cost=points.shape[1])
+    return keys

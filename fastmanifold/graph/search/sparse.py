@@ -1,0 +1,30 @@
+"""Search among sparse rows, at a cost set by the columns that they share."""
+
+from functools import partial
+
+import numpy as np
+
+from fastmanifold.graph.metric import Metric, as_kernel_rows
+from fastmanifold.graph.search.index import PROGRESS_LABEL, Index
+from fastmanifold.kernels.matches import Matches
+from fastmanifold.kernels.sparse_search import search_sparse
+from fastmanifold.runtime.threads import launch_with
+from fastmanifold.runtime.types import Array, Matrix
+
+
+class SparseIndex(Index):
+    def __init__(self, points: Matrix, metric: Metric, rows: Array) -> None:
+        assert metric.norm is not None
+        self.metric, self.rows, self.points = metric, rows, points[rows]
+        self.columns = as_kernel_rows(self.points.T.tocsr())
+        self.totals = abs(self.points.astype(float)).power(metric.norm.p).sum(axis=1)
+
+    def _search(self, found: Matches, queries: Matrix | None, chosen: Array, labels: Array) -> None:
+        points, n = as_kernel_rows(self.points), len(self.rows)
+        asking = points if queries is None else as_kernel_rows(queries)
+        search = partial(
+            search_sparse, points, self.columns, self.totals, self.rows, labels, self.metric.norm,
+            asking, chosen, found,
+        )  # fmt: skip
+        cost = n + np.square(np.diff(self.columns.indptr), dtype=float).sum() / n
+        launch_with(lambda: np.zeros(n), search, len(chosen), cost=cost, label=PROGRESS_LABEL)

@@ -1,0 +1,148 @@
+"""The distinct rows of the data, numbered so that neighbours lie close together in memory."""
+
+import copy
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+
+from fastmanifold.graph import csr
+from fastmanifold.graph.approximate import approximate_nearest
+from fastmanifold.graph.inputs import check_neighbor_count
+from fastmanifold.graph.metric import Metric
+from fastmanifold.graph.repeats import fingerprints, first_occurrences, rounding_tolerance
+from fastmanifold.graph.search import Index, build_index
+from fastmanifold.kernels.csr import Graph
+from fastmanifold.runtime.arrays import inverse_permutation, take_rows
+from fastmanifold.runtime.types import Array, Matrix, Seed
+
+
+@dataclass
+class Vertices:
+    """Vertex v is the point at position v of the index, and stands for counts[v] rows."""
+
+    index: Index
+    of_row: Array
+    counts: Array
+    dtype: Any  # of the data, and so of the results
+    tolerance: float  # up to this distance, a new point is a training row
+    features: Matrix | None  # of each vertex, as the user gave them; None for precomputed input
+    given_graph: Graph | None = None
+    _given_keys: Array | None = None
+    _lists: tuple[Array, Array] | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, X: Matrix, metric: Metric, n_neighbors: int) -> "Vertices":
+        """Merge the repeats of validated data. `n_neighbors` only hints at the search to come."""
+        if metric.is_precomputed and sp.issparse(X):
+            return cls._of_graph(X, metric)
+        points, lists = metric.prepare(X), None
+        tolerance = rounding_tolerance(points, metric)
+        if metric.norm is None:
+            index, first, lists = _merge_by_search(points, metric, tolerance, n_neighbors)
+        else:
+            first = first_occurrences(points, tolerance)
+            distinct = None if first is None else np.flatnonzero(first == np.arange(len(first)))
+            index = build_index(points, metric, distinct)
+        if len(index.rows) == 1:
+            raise ValueError(f"X has 1 distinct row among its {X.shape[0]}; at least 2 are needed.")
+
+        of_row = np.empty(X.shape[0], np.int32)
+        of_row[index.rows] = np.arange(len(index.rows), dtype=np.int32)
+        of_row = of_row if first is None else of_row[first]
+        features = index.points if points is X else take_rows(X, index.rows)
+        return cls(
+            index,
+            of_row,
+            counts=np.bincount(of_row).astype(float),
+            dtype=X.dtype,
+            tolerance=float(metric.from_search_units(np.array(tolerance))),
+            features=None if metric.is_precomputed else features,
+            _lists=lists and (lists[0], of_row[lists[1]]),
+        )
+
+    @classmethod
+    def _of_graph(cls, X: Matrix, metric: Metric) -> "Vertices":
+        graph = csr.symmetrize(csr.from_scipy(X))
+        if len(graph.lengths) and not graph.lengths.any():
+            raise ValueError("X has 1 distinct row: all its edges have length zero.")
+        rows = reverse_cuthill_mckee(csr.to_scipy(graph), symmetric_mode=True)
+        return cls(
+            build_index(X, metric, rows), inverse_permutation(rows), np.ones(len(rows)), X.dtype, 0.0, None,
+            given_graph=csr.renumber(graph, rows), _given_keys=_row_keys(X)[rows],
+        )  # fmt: skip
+
+    @property
+    def rows(self) -> Array:
+        """The first row of each vertex."""
+        return self.index.rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def for_model(self) -> "Vertices":
+        """Without what only a fit needs: the neighbour lists and the user's square matrix."""
+        index = self.index
+        if index.metric.is_precomputed:
+            index = copy.copy(index)
+            index.points = np.empty((0, len(self.of_row)))
+        return replace(self, index=index, _lists=None)
+
+    def neighbor_count(self, n_neighbors: int | None, default: int) -> int:
+        if n_neighbors is None or self.given_graph is not None:
+            return min(n_neighbors or default, len(self) - 1)
+        check_neighbor_count(n_neighbors, len(self), rows="distinct rows")
+        return n_neighbors
+
+    def neighbor_lists(self, k: int) -> tuple[Array, Array]:
+        """The distances to each vertex's k nearest, and those vertices. Longer lists are reused."""
+        if self._lists is None or self._lists[0].shape[1] < k:
+            self._lists = self.nearest(k)
+        return self._lists[0][:, :k], self._lists[1][:, :k]
+
+    def find_approximate_lists(self, k: int, random_state: Seed) -> None:
+        if self.given_graph is None:
+            self._lists = approximate_nearest(self.index.points, self.index.metric, k, random_state)
+
+    def nearest(self, k: int, queries: Matrix | None = None) -> tuple[Array, Array]:
+        distances, rows = self.index.nearest(k, queries)
+        return distances, take_rows(self.of_row, rows.reshape(-1)).reshape(rows.shape)
+
+    def given_links(self, queries: Matrix) -> Graph:
+        """The edges of new points that come as rows of a sparse graph."""
+        links = csr.from_scipy(queries)
+        if not (sizes := np.diff(links.indptr)).all():
+            raise ValueError(f"Row {sizes.argmin()} of the precomputed graph has no edges.")
+        links = links._replace(indices=self.of_row[links.indices])
+        if self._given_keys is None:
+            return links
+        # A training row does not list itself, so it is known by its entries.
+        keys, order = _row_keys(queries), np.argsort(self._given_keys, kind="stable")
+        match = order[np.searchsorted(self._given_keys, keys, sorter=order) % len(order)]
+        known = np.flatnonzero(self._given_keys[match] == keys)
+        return csr.add_edges(links, known, match[known], np.zeros(len(known)))
+
+
+def _row_keys(graph: Matrix) -> Array:
+    return fingerprints(graph.astype(float))
+
+
+def _merge_by_search(
+    points: Matrix, metric: Metric, tolerance: float, k: int
+) -> tuple[Index, Array, tuple[Array, Array] | None]:
+    """Where only the metric can tell repeats: search, merge what lies at distance zero, repeat."""
+    n = points.shape[0]
+    first = np.arange(n)
+    while True:
+        index = build_index(points, metric, np.flatnonzero(first == np.arange(n)))
+        if len(index.rows) == 1:
+            return index, first, None
+        distances, rows = index.nearest(min(k, len(index.rows) - 1))
+        positions, slots = np.nonzero(distances <= tolerance)
+        if not len(positions):
+            return index, first, (distances, rows)
+        pairs = index.rows[positions], rows[positions, slots]
+        _, groups = connected_components(sp.coo_array((np.ones(len(slots)), pairs), (n, n)), False)
+        first = np.unique(groups, return_index=True)[1][groups][first]

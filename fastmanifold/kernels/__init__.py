@@ -1,0 +1,1 @@
+"""Compiled loops, one algorithm to a file. Callers allocate every array and validate it."""

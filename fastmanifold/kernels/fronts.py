@@ -1,0 +1,47 @@
+"""The dense fronts of a dissected graph, on which elimination works node by node.
+
+A node's front is a square matrix over its own vertices, then its border.
+"""
+
+from typing import NamedTuple
+
+from fastmanifold.runtime.compile import kernel
+from fastmanifold.runtime.types import Array
+
+
+class Fronts(NamedTuple):
+    """By node of a complete binary tree, as in `dissection.Parts`."""
+
+    first: Array  # the node's own vertices are first:stop
+    stop: Array
+    border_start: Array  # its border is borders[border_start[node] : border_start[node + 1]]
+    borders: Array
+
+
+@kernel(inline=True)
+def front_shape(fronts: Fronts, node: int) -> tuple[int, int]:
+    """The number of the node's own vertices, and the size of its front."""
+    own = fronts.stop[node] - fronts.first[node]
+    return own, own + fronts.border_start[node + 1] - fronts.border_start[node]
+
+
+@kernel(inline=True)
+def front_vertex(fronts: Fronts, node: int, slot: int) -> int:
+    v = fronts.first[node] + slot
+    beyond = v - fronts.stop[node]
+    return v if beyond < 0 else fronts.borders[fronts.border_start[node] + beyond]
+
+
+@kernel(inline=True)
+def find_slots(fronts: Fronts, node: int, slot_of: Array) -> None:
+    """Note where each vertex of the front lies in it."""
+    for slot in range(front_shape(fronts, node)[1]):
+        slot_of[front_vertex(fronts, node, slot)] = slot
+
+
+@kernel(inline=True)
+def find_parent_slots(fronts: Fronts, node: int, slot_of: Array, slots: Array) -> None:
+    """Note where each vertex of the node's border lies in its parent's front."""
+    find_slots(fronts, node >> 1, slot_of)
+    for i in range(fronts.border_start[node + 1] - fronts.border_start[node]):
+        slots[i] = slot_of[fronts.borders[fronts.border_start[node] + i]]

@@ -1,0 +1,1 @@
+"""Eigensolvers, principal axes and classical scaling."""

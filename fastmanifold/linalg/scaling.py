@@ -1,0 +1,87 @@
+"""Classical scaling: coordinates from the top eigenvectors of -H D^2 H / 2."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmanifold.kernels.triangle import VECTORS
+from fastmanifold.linalg.krylov import SolverOptions, largest_eigenpairs
+from fastmanifold.linalg.signs import column_signs
+from fastmanifold.linalg.triangle import SquaredDistances
+from fastmanifold.runtime.messages import warn
+from fastmanifold.runtime.types import Array
+
+# A product that recomputes every distance is dear, and 1e-6 already leaves a disparity near 1e-12.
+_KEPT_TOL, _STREAMED_TOL = 1e-8, 1e-6
+
+
+class Placement(NamedTuple):
+    """A point with squared distances s to the reference points lies at s @ coefficients - offset."""
+
+    coefficients: Array
+    offset: Array
+
+
+class Scaling(NamedTuple):
+    embedding: Array
+    eigenvalues: Array
+    placement: Placement
+
+    def oriented(self, rows: Array | None = None) -> "Scaling":
+        signs = column_signs(self.embedding, rows)
+        placement = Placement(*(part * signs for part in self.placement))
+        return Scaling(self.embedding * signs, self.eigenvalues, placement)
+
+
+def block_width(n_components: int) -> int:
+    """Vectors to iterate on: spare ones speed convergence, and a group costs as much as one."""
+    return VECTORS * -(-(n_components + 6) // VECTORS)
+
+
+def classical_scaling(
+    squares: SquaredDistances,
+    weights: Array,
+    n_components: int,
+    options: SolverOptions,
+    rng: np.random.Generator,
+    guess: Array | None = None,
+) -> Scaling:
+    """Embed points that each stand for `weights` equal ones; `guess` has rough axes as columns."""
+    root, share = np.sqrt(weights), weights / weights.sum()
+
+    def centered_loads(vectors: Array) -> Array:
+        loads = vectors * root
+        return loads - np.outer(loads.sum(axis=1), share)
+
+    def apply(vectors: Array) -> Array:
+        products = squares.multiply(centered_loads(vectors))
+        return (products - (products @ share)[:, None]) * (-0.5 * root)
+
+    start = rng.uniform(-1, 1, (block_width(n_components), squares.size))
+    if guess is not None:
+        start[: guess.shape[1]] = guess.T * root
+    tol = _KEPT_TOL if squares.is_kept else _STREAMED_TOL
+    values, vectors, images = largest_eigenpairs(
+        apply, start, n_components, options, rng, tol=tol, noise=squares.noise / 10
+    )
+    values, scales = positive_spectrum(values, squares.noise)
+    # The images, unlike the vectors, are just what the placement gives for a training point.
+    embedding = (images / root).T * scales
+    coefficients = -0.5 * centered_loads(vectors).T * scales
+    point, row = squares.first_row()
+    return Scaling(embedding, values, Placement(coefficients, row @ coefficients - embedding[point]))
+
+
+def positive_spectrum(values: Array, noise: float) -> tuple[Array, Array]:
+    """Descending eigenvalues with all but the truly positive set to zero, and 1 / their roots."""
+    is_positive = values > noise * np.abs(values).max()
+    values = np.where(is_positive, values, 0)
+    return values, is_positive / np.sqrt(np.where(is_positive, values, 1))
+
+
+def warn_of_empty_columns(eigenvalues: Array) -> None:
+    if (filled := np.count_nonzero(eigenvalues)) < len(eigenvalues):
+        warn(
+            f"Only {filled} of the {len(eigenvalues)} eigenvalues asked for are positive, so the "
+            f"other columns are zero. Lower n_components to {max(filled, 1)}."
+        )

@@ -1,0 +1,146 @@
+"""A matrix of squared distances as an operator, in memory that need not grow with its square."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmanifold.kernels.triangle import PANEL, VECTORS, multiply_squares, sum_moments
+from fastmanifold.runtime.arrays import offsets
+from fastmanifold.runtime.memory import aligned_zeros, fits_in_memory
+from fastmanifold.runtime.threads import launch_with
+from fastmanifold.runtime.types import Array
+
+#: Panels that take less than this are computed once and kept; otherwise, once for each product.
+KEEP_BYTES = 1 << 30
+_DOUBLE_BYTES = 64 << 20
+
+
+class PanelSource(NamedTuple):
+    """Distances among points taken in `order`.
+
+    A reader serves one thread: read(first) gives the distances from the positions `first` on, padded
+    to whole panels with rows of zeros, to the PANEL positions from `first`.
+    """
+
+    order: Array
+    make_reader: Callable[[], Callable[[int], Array]]
+    cost: float  # nanoseconds a panel
+    label: str
+
+
+class SquaredDistances:
+    """The squares of a source's distances. Vectors are rows, in the points' own numbering."""
+
+    def __init__(self, source: PanelSource, *, may_round: bool = False) -> None:
+        """`may_round` lets many distances be kept as float32."""
+        self.source, self.size = source, len(source.order)
+        self._padded = self.size + -self.size % PANEL
+        self._starts = offsets(np.arange(self._padded, 0, -PANEL))
+        entries = int(self._starts[-1]) * PANEL
+        dtype = np.dtype(np.float32 if may_round and 8 * entries > _DOUBLE_BYTES else np.float64)
+        self._kept: Array | None = None
+        if entries * dtype.itemsize <= KEEP_BYTES and fits_in_memory(2 * entries * dtype.itemsize):
+            self._kept = self._compute_all(dtype)
+
+    @property
+    def is_kept(self) -> bool:
+        return self._kept is not None
+
+    @property
+    def noise(self) -> float:
+        """Eigenvalues below this share of the largest are rounding errors."""
+        return 1e-7 if self._kept is not None and self._kept.dtype == np.float32 else 1e-12
+
+    def multiply(self, vectors: Array) -> Array:
+        count, order = len(vectors), self.source.order
+        groups = -(-count // VECTORS)
+        padded = np.zeros((groups * VECTORS, self._padded))
+        padded[:count, : self.size] = vectors.take(order, axis=1)
+        grouped = aligned_zeros((groups, self._padded, VECTORS))
+        grouped[:] = padded.reshape(groups, VECTORS, -1).transpose(0, 2, 1)
+        products = self._sum_over_panels(
+            lambda out, *panels: multiply_squares(grouped, out, aligned_zeros((PANEL**2,)), *panels),
+            grouped.shape,
+            cost=0.5 * groups,
+        )
+        out = np.empty_like(vectors)
+        out[:, order] = products.transpose(0, 2, 1).reshape(padded.shape)[:count, : self.size]
+        return out
+
+    def first_row(self) -> tuple[int, Array]:
+        """One point, and its row of the matrix."""
+        panel = self.source.make_reader()(0) if self._kept is None else self._kept
+        row = np.empty(self.size)
+        row[self.source.order] = panel[: self.size, 0]
+        return self.source.order[0], row**2
+
+    def residual_variance(self, embedding: Array, weights: Array) -> Array:
+        """1 - R^2 between the distances and those in the first 1, 2, ... columns, over all pairs."""
+        order = self.source.order
+        axes, padded = aligned_zeros((embedding.shape[1], self._padded)), np.zeros(self._padded)
+        axes[:, : self.size], padded[: self.size] = embedding[order].T, weights[order]
+        sums = self._sum_over_panels(
+            partial(sum_moments, axes, padded), (len(axes) + 1, 3, PANEL), cost=0.3 * len(axes)
+        )
+        return _unexplained(sums, self_pairs=weights.sum())
+
+    def _compute_all(self, dtype: Any) -> Array:
+        starts = self._starts
+        kept = aligned_zeros((starts[-1], PANEL), dtype)
+
+        def compute(read: Callable[[int], Array], begin: int, end: int) -> None:
+            for panel in range(begin, end):
+                kept[starts[panel] : starts[panel + 1]] = read(panel * PANEL)
+
+        source = self.source
+        launch_with(source.make_reader, compute, len(starts) - 1, cost=source.cost, label=source.label)
+        return kept
+
+    def _sum_over_panels(self, add: Callable[..., None], shape: tuple[int, ...], cost: float) -> Array:
+        """Call `add(sums, panels, starts, begin, end)` on all panels; `cost` is for one entry."""
+        count, cost = len(self._starts) - 1, cost * PANEL * self.size
+        if self._kept is not None:
+            parts = launch_with(
+                lambda: aligned_zeros(shape),
+                lambda sums, begin, end: add(sums, self._kept, self._starts, begin, end),
+                count,
+                cost=cost,
+            )
+            return sum(parts[1:], parts[0])
+        at_start = np.zeros_like(self._starts)
+
+        def stream(scratch: tuple[Array, Callable[[int], Array]], begin: int, end: int) -> None:
+            sums, read = scratch
+            for panel in range(begin, end):
+                add(sums, read(panel * PANEL), at_start, panel, panel + 1)
+
+        scratches = launch_with(
+            lambda: (aligned_zeros(shape), self.source.make_reader()), stream, count,
+            cost=cost + self.source.cost, label=self.source.label,
+            scratch_bytes=8 * (math.prod(shape) + PANEL * self.size),
+        )  # fmt: skip
+        return sum((sums for sums, _ in scratches[1:]), scratches[0][0])
+
+
+def sampled_residual_variance(distances: Array, embedding: Array) -> Array:
+    """`residual_variance` from the first columns alone of a sample's distance matrix."""
+    size, columns = distances.shape
+    panels = np.vstack([distances[c:, c : c + PANEL] for c in range(0, columns, PANEL)], dtype=float)
+    starts = offsets(size - np.arange(0, columns, PANEL))
+    axes, sums = np.ascontiguousarray(embedding.T), aligned_zeros((embedding.shape[1] + 1, 3, PANEL))
+    sum_moments(axes, np.ones(size), sums, np.ascontiguousarray(panels), starts, 0, columns // PANEL)
+    return _unexplained(sums, self_pairs=columns)
+
+
+def _unexplained(sums: Array, self_pairs: float) -> Array:
+    sums = sums.sum(axis=2)
+    pairs = sums[-1, 2] - self_pairs
+    (embedded, embedded_square, cross), (given, given_square, _) = (sums[:-1] / pairs).T, sums[-1] / pairs
+    spreads = (embedded_square - embedded**2) * (given_square - given**2)
+    varies = spreads > 1e-20 * given_square**2
+    explained = (cross - embedded * given) ** 2 / np.where(varies, spreads, 1)
+    is_copy = np.isclose(embedded, given)  # all that can be said if the distances are all alike
+    return np.clip(1 - np.where(varies, explained, is_copy), 0, 1)

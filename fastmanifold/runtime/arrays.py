@@ -1,0 +1,43 @@
+"""Small array operations that treat dense and sparse rows alike."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.types import Array, Matrix
+
+
+def dense(X: Matrix) -> Array:
+    return X.toarray() if sp.issparse(X) else X
+
+
+def take_rows(X: Matrix, rows: Array) -> Matrix:
+    """A copy of X[rows]."""
+    if sp.issparse(X):
+        return X[rows]
+    out = np.empty((len(rows), *X.shape[1:]), X.dtype)
+    launch(
+        lambda start, stop: X.take(rows[start:stop], 0, out[start:stop], mode="wrap"),
+        len(rows),
+        cost=3 + X[:1].size,
+    )
+    return out
+
+
+def evenly_spaced(count: int, most: int) -> Array:
+    """At most `most` numbers spread over `range(count)`: a sample that needs no seed."""
+    size = min(count, most)
+    return np.arange(size) * count // size
+
+
+def inverse_permutation(order: Array) -> Array:
+    inverse = np.empty(len(order), np.int32)
+    inverse[order] = np.arange(len(order), dtype=np.int32)
+    return inverse
+
+
+def offsets(counts: Array) -> Array:
+    """Where consecutive lists of these lengths begin, and where the last one ends."""
+    out = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=out[1:])
+    return out

@@ -1,0 +1,32 @@
+"""The package's warning and error classes, and the phrases they share."""
+
+import inspect
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from fastmanifold.runtime.types import Array
+
+_LIBRARY_MODULES = ("fastmanifold.", "sklearn.", "joblib.", "contextlib", "functools")
+
+
+class FastManifoldWarning(UserWarning):
+    """The result is usable, but the data needed a repair or fell short of what was asked."""
+
+
+class ConvergenceError(RuntimeError):
+    """An eigensolver's result failed its check."""
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep the cause lies."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(_LIBRARY_MODULES):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FastManifoldWarning, stacklevel=level)
+
+
+def listing(values: Sequence[Any] | Array, most: int = 8) -> str:
+    """The first few values, and how many follow."""
+    shown = ", ".join(str(value) for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"

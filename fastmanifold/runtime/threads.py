@@ -1,0 +1,203 @@
+"""Running chunks of work on several threads, with progress and Ctrl-C between chunks."""
+
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, partial
+from queue import SimpleQueue
+from typing import Any, NamedTuple, TypeVar
+
+import joblib
+import numba
+import scipy.linalg  # noqa: F401 - loads SciPy's BLAS before threadpoolctl looks for it
+from threadpoolctl import ThreadpoolController
+
+from fastmanifold.runtime.memory import fits_in_memory
+from fastmanifold.runtime.progress import Progress
+from fastmanifold.runtime.types import Verbosity
+from fastmanifold.runtime.validation import check_n_jobs
+
+Scratch = TypeVar("Scratch")
+
+_SHORTEST_SHARE_NS = 150_000  # less work than this does not repay waking a thread
+_LONGEST_CHUNK_NS = 10_000_000
+_CHUNKS_PER_THREAD = 4
+
+
+class _Settings(NamedTuple):
+    threads: int
+    progress: Progress
+
+
+_SERIAL = _Settings(1, Progress(False))
+_settings = ContextVar("fastmanifold_settings", default=_SERIAL)
+
+
+@contextmanager
+def execution(n_jobs: int | None = None, verbose: Verbosity = "auto") -> Iterator[None]:
+    """Set the threads and progress bars of one public call. Outside one, launches are serial."""
+    token = _settings.set(_Settings(_resolve_threads(n_jobs), Progress(verbose)))
+    try:
+        with _process.single_threaded_blas():
+            yield
+    finally:
+        _settings.reset(token)
+
+
+def thread_count() -> int:
+    return _settings.get().threads
+
+
+def launch(
+    task: Callable[[int, int], object], count: int, *, cost: float, step: int = 1, label: str = ""
+) -> None:
+    """Call `task(start, stop)` on chunks that cover `range(count)`, on whichever thread is free.
+
+    `cost` is a rough number of nanoseconds per item. Chunks start at multiples of `step`.
+    """
+    threads, chunks = _plan(count, cost, step)
+    shared = iter(chunks)
+    _run([(task, shared)] * threads, count, label)
+
+
+def launch_with(
+    make_scratch: Callable[[], Scratch],
+    task: Callable[[Scratch, int, int], object],
+    count: int,
+    *,
+    cost: float,
+    step: int = 1,
+    label: str = "",
+    scratch_bytes: int = 0,
+) -> list[Scratch]:
+    """Like `launch`, for `task(scratch, start, stop)` with one scratch a thread, all returned.
+
+    Chunks are dealt in turn, so sums gathered in the scratches are the same on every run.
+    Fewer threads work if their scratches, of `scratch_bytes` each, would not fit in memory.
+    """
+    threads, chunks = _plan(count, cost, step)
+    while threads > 1 and not fits_in_memory(2 * threads * scratch_bytes):
+        threads //= 2
+    scratches = [make_scratch() for _ in range(threads)]
+    shares = [
+        (partial(task, scratch), iter(chunks[turn::threads]))
+        for turn, scratch in enumerate(scratches)
+    ]
+    _run(shares, count, label)
+    return scratches
+
+
+def _resolve_threads(n_jobs: int | None) -> int:
+    check_n_jobs(n_jobs)
+    cores = _usable_cores()
+    if n_jobs is None:
+        return cores
+    return min(n_jobs, cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+@cache
+def _usable_cores() -> int:
+    # joblib sees a container's quota; its workers get their share in NUMBA_NUM_THREADS.
+    return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
+
+
+def _plan(count: int, cost: float, step: int) -> tuple[int, list[tuple[int, int]]]:
+    threads = max(1, min(thread_count(), int(count * cost / _SHORTEST_SHARE_NS)))
+    even_share = count if threads == 1 else count / (threads * _CHUNKS_PER_THREAD)
+    size = min(max(even_share, _SHORTEST_SHARE_NS / cost), _LONGEST_CHUNK_NS / cost)
+    size = step * math.ceil(size / step)
+    chunks = [(start, min(start + size, count)) for start in range(0, count, size)]
+    return max(1, min(threads, len(chunks))), chunks
+
+
+def _run(shares: Sequence[tuple[Any, Iterator[tuple[int, int]]]], count: int, label: str) -> None:
+    """Work through the first share here and the others on helpers; the first error stops all."""
+    errors: list[BaseException] = []
+    finished: SimpleQueue[None] = SimpleQueue()
+
+    def work(task: Any, chunks: Iterator[tuple[int, int]], report: Any = None) -> None:
+        try:
+            for start, stop in chunks:
+                if errors:
+                    break
+                task(start, stop)
+                if report:
+                    report(stop)
+        except BaseException as error:
+            errors.append(error)
+
+    with _settings.get().progress.bar(label, count) as report:
+        token = _settings.set(_SERIAL)  # a task's own launches stay on its thread
+        try:
+            for share in shares[1:]:
+                _process.submit(partial(work, *share), finished)
+            work(*shares[0], report)
+            for _ in shares[1:]:
+                finished.get()
+        except BaseException as error:  # Ctrl-C while waiting
+            errors.append(error)
+        finally:
+            _settings.reset(token)
+    if errors:
+        raise errors[0]
+
+
+class _Process:
+    """What all calls in a process share: sleeping helper threads, and the limit on BLAS."""
+
+    def __init__(self) -> None:
+        self._blas_users = 0
+        self._blas_limit: Any = None
+        self.forget_threads()
+
+    def forget_threads(self) -> None:
+        """Start afresh in a forked child, where the parent's other threads do not exist."""
+        self._idle: list[SimpleQueue[Any]] = []
+        self._lock = threading.Lock()
+        if self._blas_users:
+            self._blas_users = 0
+            self._blas_limit.restore_original_limits()
+
+    def submit(self, job: Callable[[], None], finished: SimpleQueue[None]) -> None:
+        try:
+            inbox = self._idle.pop()
+        except IndexError:
+            inbox = SimpleQueue()
+            threading.Thread(target=self._serve, args=[inbox], name=__name__, daemon=True).start()
+        inbox.put((job, finished))
+
+    def _serve(self, inbox: SimpleQueue[Any]) -> None:
+        while True:
+            job, finished = inbox.get()
+            job()
+            del job  # or its arrays would live until the next one
+            self._idle.append(inbox)
+            finished.put(None)
+
+    @contextmanager
+    def single_threaded_blas(self) -> Iterator[None]:
+        """Tasks call BLAS side by side, and its own spinning threads would take their cores."""
+        with self._lock:
+            if not self._blas_users:
+                self._blas_limit = _blas().limit(limits=1)
+            self._blas_users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._blas_users -= 1
+                if not self._blas_users:
+                    self._blas_limit.restore_original_limits()
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+_process = _Process()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_process.forget_threads)
