@@ -48,7 +48,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """Validate points of the embedding."""
         Y = dense(check_matrix(Y))
         if Y.shape[1] != self._n_features_out:
-            raise ValueError(f"X has {Y.shape[1]} columns, but the embedding has {self._n_features_out}.")
+            raise ValueError(
+                f"X has {Y.shape[1]} columns, but the embedding has {self._n_features_out}."
+            )
         return Y
 
     def __sklearn_tags__(self) -> Any:

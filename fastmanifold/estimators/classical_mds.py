@@ -33,6 +33,8 @@ class ClassicalMDS(Embedding):
     embedding_ : ndarray of shape (n_samples, n_components)
     eigenvalues_ : ndarray of shape (n_components,)
         Descending. Where none that is positive is left, the value and its column are zero.
+    n_iter_ : int
+        Steps of the eigensolver; 1 for the Euclidean metric.
     n_features_in_ : int
     feature_names_in_ : ndarray of str, if X had column names
     """
@@ -70,13 +72,17 @@ class ClassicalMDS(Embedding):
             rng = check_seed(self.random_state)
             X, self._metric = check_points(X, self.metric, self.p, self.metric_params)
             if self.n_components > X.shape[0]:
-                raise ValueError(f"n_components={self.n_components} is too many: X has {X.shape[0]} rows.")
+                raise ValueError(
+                    f"n_components={self.n_components} is too many: X has {X.shape[0]} rows."
+                )
             if self._metric.is_euclidean:
                 embedding = self._fit_axes(X, rng)
             else:
                 embedding = self._fit_distances(X, options, rng)
             if not self.eigenvalues_.any():
-                raise ValueError(f"X has 1 distinct row among its {X.shape[0]}; at least 2 are needed.")
+                raise ValueError(
+                    f"X has 1 distinct row among its {X.shape[0]}; at least 2 are needed."
+                )
             warn_of_empty_columns(self.eigenvalues_)
             self.embedding_ = embedding.astype(X.dtype, copy=False)
         return self
@@ -106,6 +112,7 @@ class ClassicalMDS(Embedding):
 
     def _fit_axes(self, X: Matrix, rng: np.random.Generator) -> Array:
         self._mean, axes, scatters = principal_axes(X, self.n_components, rng)
+        self.n_iter_ = 1
         missing = self.n_components - len(axes)
         self.eigenvalues_, _ = positive_spectrum(np.pad(scatters, (0, missing)), 1e-14)
         axes = np.pad(axes, ((0, missing), (0, 0))) * (self.eigenvalues_ > 0)[:, None]
@@ -119,6 +126,6 @@ class ClassicalMDS(Embedding):
         points = self._metric.prepare(X)
         squares = SquaredDistances(direct_distances(points, self._metric))
         scaling = classical_scaling(squares, np.ones(squares.size), self.n_components, options, rng)
-        embedding, self.eigenvalues_, self._placement = scaling.oriented()
+        embedding, self.eigenvalues_, self._placement, self.n_iter_ = scaling.oriented()
         self._points = (points[:0] if self._metric.is_precomputed else points).copy()
         return embedding

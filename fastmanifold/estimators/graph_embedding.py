@@ -97,7 +97,9 @@ class GraphEmbedding(Embedding):
         if "graph" not in self._exports:
             with self._using():
                 neighborhood = self._neighborhood
-                self._exports["graph"] = neighborhood.on_rows(neighborhood.graph, self.embedding_.dtype)
+                self._exports["graph"] = neighborhood.on_rows(
+                    neighborhood.graph, self.embedding_.dtype
+                )
         return self._exports["graph"]
 
     def _links(self, queries: Matrix) -> Graph:
@@ -126,7 +128,7 @@ class GraphEmbedding(Embedding):
         vertices = Vertices.of(X, metric, self.n_neighbors or default_neighbors)
         if self.n_components > len(vertices):
             raise ValueError(
-                f"n_components={self.n_components} is too many: X has {len(vertices)} distinct rows."
+                f"n_components={self.n_components} is too many for {len(vertices)} distinct rows."
             )
         k = vertices.neighbor_count(self.n_neighbors, default_neighbors)
         if self.neighbors_algorithm == "approximate" and uses_lists:
@@ -138,5 +140,7 @@ class GraphEmbedding(Embedding):
         self._neighborhood = replace(neighborhood, vertices=vertices.for_model())
         self._coordinates = coordinates
         self._exports: dict[str, sp.csr_array] = {}  # built on first use, as few users look
-        self.embedding_ = coordinates.astype(vertices.dtype, copy=False).take(vertices.of_row, axis=0)
+        self.embedding_ = coordinates.astype(vertices.dtype, copy=False).take(
+            vertices.of_row, axis=0
+        )
         self.component_labels_ = neighborhood.part_of_each_row()

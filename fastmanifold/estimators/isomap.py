@@ -11,7 +11,13 @@ from fastmanifold.graph.neighborhood import build_neighborhood
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.linalg.scaling import warn_of_empty_columns
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
-from fastmanifold.runtime.validation import check_choice, check_integer, check_number, check_rows, check_seed
+from fastmanifold.runtime.validation import (
+    check_choice,
+    check_integer,
+    check_number,
+    check_rows,
+    check_seed,
+)
 
 DEFAULT_NEIGHBORS = 8  # more make it likely that an edge crosses a fold
 
@@ -25,8 +31,8 @@ class Isomap(GraphEmbedding):
     n_neighbors : int, optional
         Join each point to so many others: 8 by default, or all if there are fewer.
     radius : float or "auto", optional
-        Instead, join all pairs no farther apart than this. "auto" takes the radius that gives 99% of
-        the points `min_neighbors` neighbours, and links each point left with none to its nearest.
+        Instead, join all pairs no farther apart than this. "auto" takes the radius that gives 99%
+        of the points `min_neighbors` neighbours, and links any left stranded to their nearest.
     min_neighbors : int, default=5
     n_landmarks : int, "auto" or None, default="auto"
         None is exact at any size. "auto" is exact up to 20,000 distinct rows; above that it adds
@@ -44,7 +50,7 @@ class Isomap(GraphEmbedding):
     neighbors_algorithm : {"auto", "approximate"}, default="auto"
         "auto" is exact. "approximate" needs pynndescent, and has no effect with `radius`.
     on_disconnected : {"connect", "raise"}, default="connect"
-        "connect" joins a graph's parts by a minimum spanning tree of their closest pairs, and warns.
+        "connect" warns, and joins a graph's parts by a spanning tree of their closest pairs.
     eigen_solver : {"auto", "dense", "arpack"}, default="auto"
     tol : float, default=0
         The largest residual of an eigenpair, relative to its eigenvalue; 0 chooses one.
@@ -65,7 +71,7 @@ class Isomap(GraphEmbedding):
         1 - R^2 between the geodesic distances and those in the first 1, 2, ... columns. From a
         sample of pairs with landmarks, and above about 23,000 points.
     graph_ : csr_array of shape (n_samples, n_samples)
-        Symmetric edge lengths. A repeated row has one edge, of length zero, to its first occurrence.
+        Symmetric edge lengths. A repeat has one edge, of length zero, to its first occurrence.
     component_labels_ : ndarray of shape (n_samples,)
         The part of the graph that each row was in before the parts were joined.
     radius_ : float or None
@@ -126,7 +132,9 @@ class Isomap(GraphEmbedding):
 
             neighborhood = build_neighborhood(vertices, k, self.radius)
             remedy = "Raise min_neighbors" if self.radius == "auto" else "Raise radius"
-            neighborhood.connect(self.on_disconnected, remedy if uses_radius else "Raise n_neighbors")
+            neighborhood.connect(
+                self.on_disconnected, remedy if uses_radius else "Raise n_neighbors"
+            )
             result = scale_geodesics(
                 neighborhood.graph, vertices, self.n_components, self.n_landmarks, options, rng
             )
@@ -150,7 +158,9 @@ class Isomap(GraphEmbedding):
         """
         with self._using():
             of_row = self._neighborhood.vertices.of_row
-            chosen = of_row if sources is None else of_row[check_rows(sources, len(of_row), "sources")]
+            chosen = (
+                of_row if sources is None else of_row[check_rows(sources, len(of_row), "sources")]
+            )
             return self._result.geodesics.rows(chosen, of_row, self.embedding_.dtype)
 
     def geodesic_path(self, i: int, j: int) -> Array:
@@ -168,7 +178,7 @@ class Isomap(GraphEmbedding):
         """Return ``norm(K(D) - K(E)) / n_samples``, as scikit-learn does.
 
         K(D) is -H D^2 H / 2; D holds the geodesic distances and E those in the embedding. With
-        landmarks, this is an estimate from 64 random rows.
+        landmarks, this is an estimate from a sample of rows.
         """
         with self._using():
             return self._result.reconstruction_error()
@@ -180,7 +190,9 @@ class Isomap(GraphEmbedding):
         check_number(self.radius, "radius", positive=True, also=["auto", None])
         check_integer(self.min_neighbors, "min_neighbors")
         check_integer(self.n_components, "n_components")
-        check_integer(self.n_landmarks, "n_landmarks", least=self.n_components + 1, also=["auto", None])
+        check_integer(
+            self.n_landmarks, "n_landmarks", least=self.n_components + 1, also=["auto", None]
+        )
         check_choice(self.mds, "mds", ["classical"])
         if self.radius is not None and self.n_neighbors is not None:
             raise ValueError("Give n_neighbors or radius, not both.")

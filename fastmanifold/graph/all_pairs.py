@@ -39,7 +39,7 @@ def direct_distances(points: Matrix, metric: Metric) -> PanelSource:
 def map_distances(
     queries: Matrix, points: Matrix, metric: Metric, width: int, reduce: Callable[[Array], Array]
 ) -> Array:
-    """Stack `reduce(block)`, of `width` columns, over blocks of distances from queries to points."""
+    """Stack `reduce(block)`, of `width` columns, over blocks of the queries' distances."""
     out = np.empty((queries.shape[0], width))
 
     def run(start: int, stop: int) -> None:
@@ -48,7 +48,9 @@ def map_distances(
             if metric.is_precomputed:
                 out[part] = reduce(queries[part].astype(float))
             else:
-                out[part] = reduce(metric.from_search_units(metric.pairwise(points, queries[part])).T)
+                out[part] = reduce(
+                    metric.from_search_units(metric.pairwise(points, queries[part])).T
+                )
 
     cost = (points.shape[0] or points.shape[1]) * metric.pair_cost(points.shape[1])
     launch(run, len(out), cost=cost, step=PANEL, label=PROGRESS_LABEL)

@@ -27,7 +27,9 @@ def approximate_nearest(
             "neighbors_algorithm='approximate' needs pynndescent: pip install pynndescent"
         ) from None
     if metric.norm is None:
-        raise ValueError(f"neighbors_algorithm='approximate' cannot use metric={metric.name!r} here.")
+        raise ValueError(
+            f"neighbors_algorithm='approximate' cannot use metric={metric.name!r} here."
+        )
     n, p = points.shape[0], metric.norm.p
     rows, _ = NNDescent(
         _unit_range_float32(points),

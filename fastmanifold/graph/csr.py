@@ -104,7 +104,9 @@ class Edges(NamedTuple):
     def added_to(self, graph: Graph) -> Graph:
         if not len(self.lengths):
             return graph
-        return add_edges(graph, self.ends.ravel(), self.ends[::-1].ravel(), np.tile(self.lengths, 2))
+        return add_edges(
+            graph, self.ends.ravel(), self.ends[::-1].ravel(), np.tile(self.lengths, 2)
+        )
 
 
 NO_EDGES = Edges(np.empty((2, 0), np.int32), np.empty(0))

@@ -8,8 +8,6 @@ from fastmanifold.kernels.dijkstra import Search, dijkstra
 from fastmanifold.runtime.types import Array
 
 
-
-
 def find_strides(graph: Graph) -> Array:
     """How far past each vertex a round of the search may go: its mean edge."""
     n = vertex_count(graph)
@@ -23,10 +21,12 @@ class Dijkstra:
         n = vertex_count(graph)
         self.graph, self.strides = graph, strides
         self.distances = np.full(n, np.inf)
-        self._search = Search(self.distances, *np.empty((3, n + 1), np.uint32), *np.zeros((2, n), bool))
+        self._search = Search(
+            self.distances, *np.empty((3, n + 1), np.uint32), *np.zeros((2, n), bool)
+        )
 
     def run(self, sources: Array | int, parents: Array | None = None) -> Array:
-        """Find the distances to the nearest source; return the vertices reached, near ones first."""
+        """Find the distances to the nearest source; return those reached, near ones first."""
         self.distances.fill(np.inf)
         return self.add(sources, parents)
 
@@ -35,7 +35,9 @@ class Dijkstra:
         count = np.size(sources)
         self._search.frontier[:count] = sources
         self.distances[sources] = 0
-        return self._search.order[: dijkstra(self.graph, self.strides, self._search, count, parents)]
+        return self._search.order[
+            : dijkstra(self.graph, self.strides, self._search, count, parents)
+        ]
 
     def path(self, source: int, target: int) -> Array:
         """The vertices of a shortest path between two connected vertices, with both ends."""
@@ -70,7 +72,7 @@ class FarthestPoints:
 def geodesic_coordinates(search: Dijkstra, count: int) -> Array:
     """Distances to a few far-flung vertices, scaled into [0, 2]: a rough map of any graph."""
     coordinates = np.empty((count, len(search.distances)))
-    nearest, source = np.inf, 0
+    nearest, source = np.full(len(search.distances), np.inf), 0
     for axis in coordinates:
         search.run(source)
         axis[:] = search.distances

@@ -1,4 +1,4 @@
-"""Classical scaling of a graph's geodesic distances: exact, or from as many landmarks as it takes."""
+"""Classical scaling of a graph's geodesic distances: exact, or from enough landmarks."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -26,9 +26,10 @@ _PROBES = 64
 _SAMPLED_TARGETS = 20_000
 _FIRST_LANDMARKS, _MOST_LANDMARKS = 64, 4096
 _MOST_POINTS_TO_FALL_BACK = 200_000  # to an exact fit, if the most landmarks are too few
-# Half of what is promised, since these are estimates.
-_MOST_DISPARITY, _MOST_VARIANCE_LOST = 5e-4, 5e-3
-_TIE = 0.03
+# Less than is promised, since these are estimates, though mostly too high by three times or more.
+_MOST_DISPARITY, _MOST_VARIANCE_LOST = 8e-4, 5e-3
+_TIE, _FEWEST_TO_CALL_A_TIE = 0.03, 512
+_ERROR_SAMPLE = 256
 
 
 @dataclass
@@ -66,8 +67,15 @@ class GeodesicScaling:
     def reconstruction_error(self) -> float:
         """The root mean square of -H (D^2 - E^2) H / 2, with E the distances in the embedding."""
         share, embedding = self.weights / self.weights.sum(), self.scaling.embedding
-        sources = np.arange(len(share)) if self.table is None else self.table.sources[:_PROBES]
-        importance = share if self.table is None else np.full(_PROBES, 1 / _PROBES)
+        sources, importance = np.arange(len(share)), share
+        if self.landmarks is not None and len(share) > 2 * _ERROR_SAMPLE:
+            # Outlying rows would swamp a sample, so the first landmarks each count for themselves.
+            outlying, others = self.landmarks[:_ERROR_SAMPLE], share.copy()
+            others[outlying] = 0
+            sources = np.r_[outlying, _stratified_sample(others, np.full(_ERROR_SAMPLE, 0.5))]
+            importance = np.r_[
+                share[outlying], np.full(_ERROR_SAMPLE, others.sum() / _ERROR_SAMPLE)
+            ]
         batch = max(_PROBES, (1 << 25) // len(share))
         means, squares = np.empty((2, len(sources)))
 
@@ -101,12 +109,23 @@ def scale_geodesics(
     return replace(result, scaling=result.scaling.oriented(vertices.rows))
 
 
+def _stratified_sample(weights: Array, draws: Array) -> Array:
+    """A vertex from each equally heavy stretch of the spatial order, picked by a draw in [0, 1)."""
+    mass = np.cumsum(weights)
+    return np.searchsorted(mass, (np.arange(len(draws)) + draws) * (mass[-1] / len(draws)))
+
+
 class _Solver:
     def __init__(
         self, geodesics: Geodesics, vertices: Vertices, n_components: int, rng: np.random.Generator
     ) -> None:
-        self.geodesics, self.vertices, self.n_components, self.rng = geodesics, vertices, n_components, rng
-        self.weights, self.width = vertices.counts, block_width(n_components)
+        self.geodesics, self.vertices, self.n_components, self.rng = (
+            geodesics,
+            vertices,
+            n_components,
+            rng,
+        )
+        self.weights, self.width = vertices.counts, block_width(n_components, len(vertices))
         self._latest: LandmarkFit | None = None
 
     def exactly(self, options: SolverOptions, start: LandmarkFit | None = None) -> GeodesicScaling:
@@ -114,8 +133,10 @@ class _Solver:
         squares = SquaredDistances(self.geodesics.all_pairs(), may_round=True)
         if start is None and not squares.is_kept:  # every product will be dear, so start close
             start, _ = self.fit_landmarks(max(256, 4 * self.width))
-        guess = start and start.leading_vectors(self.width)
-        scaling = classical_scaling(squares, self.weights, self.n_components, options, self.rng, guess)
+        guess = None if start is None else start.leading_vectors(self.width)
+        scaling = classical_scaling(
+            squares, self.weights, self.n_components, options, self.rng, guess
+        )
         if squares.is_kept:
             unexplained = squares.residual_variance(scaling.embedding, self.weights)
         else:
@@ -126,8 +147,10 @@ class _Solver:
         n, count = len(self.weights), max(_FIRST_LANDMARKS, 4 * self.width)
         while True:
             fit, shortfall = self.fit_landmarks(count)
-            are_tied = shortfall.gap < _TIE and shortfall.variance <= _MOST_VARIANCE_LOST
-            if shortfall.disparity <= _MOST_DISPARITY or are_tied:
+            are_tied = shortfall.gap < _TIE and count >= _FEWEST_TO_CALL_A_TIE
+            if shortfall.disparity <= _MOST_DISPARITY or (
+                are_tied and shortfall.variance <= _MOST_VARIANCE_LOST
+            ):
                 return self.finish(fit, shortfall)
             if 2 * count > min(_MOST_LANDMARKS, n // 8) or not fits_in_memory(8.0 * count * n):
                 break
@@ -173,7 +196,7 @@ class _Solver:
         return self.geodesics.rows(sources, dtype=np.float32)
 
     def _random_vertices(self, count: int) -> Array:
-        return self.rng.choice(self.vertices.of_row, count)
+        return _stratified_sample(self.weights, self.rng.random(count))
 
     @cached_property
     def _sample(self) -> FarthestPoints:

@@ -108,7 +108,7 @@ class Geodesics:
         return PanelSource(sweeper.order, make_reader, sweeper.cost, PROGRESS_LABEL)
 
     def multiply_squares(self, links: Graph, vectors: Array) -> Array:
-        """D^2 @ vectors, where D holds the distances from outside points, given by their `links`."""
+        """D^2 @ vectors, for the distances D from outside points, given by their `links`."""
         sweeper = self._sweeper_for(self.size)
         assert sweeper is not None
         arranged = vectors[sweeper.order]
@@ -128,7 +128,9 @@ class Geodesics:
         are_dense = n_sources >= _SPARSEST_SOURCES * self.size
         are_many = are_dense or n_sources >= _HIERARCHY_COST * min(thread_count(), 4)
         try_hierarchy = (
-            are_many and self.size >= _FEWEST_FOR_HIERARCHY and n_sources > self._hierarchy_refused_for
+            are_many
+            and self.size >= _FEWEST_FOR_HIERARCHY
+            and n_sources > self._hierarchy_refused_for
         )
         if try_hierarchy or (are_dense and self._sweeper is None):
             coordinates = geodesic_coordinates(self.searcher(), COORDINATES)

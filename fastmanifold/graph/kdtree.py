@@ -34,7 +34,9 @@ def build_tree(points: Array, rows: Array, leaf_size: int) -> tuple[Tree, Array,
     return tree, order, arranged
 
 
-def sort_by_leaf(tree: Tree, queries: Array | None, count: int, chosen: Array) -> tuple[Array, Array]:
+def sort_by_leaf(
+    tree: Tree, queries: Array | None, count: int, chosen: Array
+) -> tuple[Array, Array]:
     """Each query's leaf, counted from the left, and the `chosen` queries in that order.
 
     Without `queries`, they are the tree's own `count` points.

@@ -174,7 +174,9 @@ def _statistics_for(name: MetricName, X: Matrix, given: dict[str, Any]) -> dict[
     if missing is None or missing in given:
         return {}
     if sp.issparse(X):
-        raise ValueError(f"With sparse X, metric={name!r} needs metric_params={{{missing!r}: ...}}.")
+        raise ValueError(
+            f"With sparse X, metric={name!r} needs metric_params={{{missing!r}: ...}}."
+        )
     if missing == "V":
         return {"V": X.var(axis=0, ddof=1, dtype=float)}
     return {"VI": np.linalg.pinv(np.atleast_2d(np.cov(X, rowvar=False)), hermitian=True)}

@@ -58,7 +58,7 @@ class Neighborhood:
         return inverse_permutation(np.argsort(np.unique(labels, return_index=True)[1]))[labels]
 
     def on_rows(self, graph: Graph, dtype: Any) -> sp.csr_array:
-        """A graph on the vertices in the rows' numbering; a repeat hangs on its first occurrence."""
+        """A graph on the vertices, numbered by row; a repeat hangs on its first occurrence."""
         of_row, rows = self.vertices.of_row, self.vertices.rows
         by_row = np.argsort(rows)
         firsts = csr.select_rows(graph, by_row, rows)

@@ -7,7 +7,12 @@ import scipy.sparse as sp
 
 from fastmanifold.graph import csr
 from fastmanifold.graph.approximate import approximate_nearest
-from fastmanifold.graph.inputs import NEIGHBOR_ALGORITHMS, check_neighbor_count, check_points, conform_queries
+from fastmanifold.graph.inputs import (
+    NEIGHBOR_ALGORITHMS,
+    check_neighbor_count,
+    check_points,
+    conform_queries,
+)
 from fastmanifold.graph.metric import Metric, MetricName
 from fastmanifold.graph.radius import radius_edges
 from fastmanifold.graph.repeats import first_occurrences
@@ -54,8 +59,12 @@ def nearest_neighbors(
     with execution(n_jobs, verbose):
         X, measure = check_points(X, metric, p, metric_params, min_rows=2 if queries is None else 1)
         if queries is not None:
-            queries = conform_queries(check_matrix(queries, name="queries"), X, measure, name="queries")
-        distances, rows = _nearest(X, measure, n_neighbors, queries, neighbors_algorithm, random_state)
+            queries = conform_queries(
+                check_matrix(queries, name="queries"), X, measure, name="queries"
+            )
+        distances, rows = _nearest(
+            X, measure, n_neighbors, queries, neighbors_algorithm, random_state
+        )
         return distances.astype(X.dtype, copy=False), rows.astype(np.intp)
 
 
@@ -104,7 +113,7 @@ def radius_graph(
     X : array-like or sparse matrix of shape (n_samples, n_features)
     radius : float or "auto"
         "auto" takes the radius that gives 99% of the rows `min_neighbors` neighbours, and links
-        each row that is left with none to its nearest.
+        the few that this leaves stranded to their nearest.
     min_neighbors : int
     metric, p, metric_params, n_jobs, verbose
         As for `fastmanifold.Isomap`.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastmanifold.graph import csr
+from fastmanifold.graph.connectivity import strong_components
 from fastmanifold.graph.search import Index
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.runtime.arrays import take_rows
@@ -25,8 +26,22 @@ def radius_edges(
     graph = index.within(float(radius), places=vertices, remedy=remedy)
     if not np.array_equal(vertices, index.rows):
         graph = graph._replace(indices=take_rows(vertex_of_row, graph.indices))
-    needs_mirror = index.metric.norm is None  # given distances may differ in their last digits
-    if is_automatic and len(alone := np.flatnonzero(distances[:, 0] > radius)):
-        graph = csr.add_edges(graph, alone, vertex_of_row[nearest[alone, 0]], distances[alone, 0])
-        needs_mirror = True
-    return csr.symmetrize(graph) if needs_mirror else graph, float(radius)
+    if index.metric.norm is None:  # given distances may differ in their last digits
+        graph = csr.symmetrize(graph)
+    if is_automatic:
+        graph = _link_islands(graph, distances, vertex_of_row[nearest])
+    return graph, float(radius)
+
+
+def _link_islands(graph: Graph, distances: Array, nearest: Array) -> Graph:
+    """Give each part that is too small to fill its lists the shortest listed edge out of it."""
+    while True:
+        _, parts = strong_components(graph)
+        stranded = np.flatnonzero(np.bincount(parts)[parts] <= nearest.shape[1])
+        if not len(stranded):
+            return graph
+        slots = np.argmax(parts[nearest[stranded]] != parts[stranded, None], axis=1)
+        by_length = np.argsort(distances[stranded, slots], kind="stable")
+        chosen = by_length[np.unique(parts[stranded[by_length]], return_index=True)[1]]
+        edges = stranded[chosen], slots[chosen]
+        graph = csr.symmetrize(csr.add_edges(graph, edges[0], nearest[edges], distances[edges]))

@@ -58,5 +58,7 @@ def fingerprints(points: Matrix) -> Array:
     if sp.issparse(points):
         return points @ direction
     keys = np.empty(len(points))
-    launch(partial(project_rows, read_only(points), direction, keys), len(keys), cost=points.shape[1])
+    launch(
+        partial(project_rows, read_only(points), direction, keys), len(keys), cost=points.shape[1]
+    )
     return keys

@@ -1,4 +1,4 @@
-"""Two ways to find the distances from 32 sources at once: on a hierarchy, or on the graph itself."""
+"""Two ways to find the distances from 32 sources at once: on a hierarchy, or on the graph."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _LEAF_SIZE = 24
 
 
 class Sweeper(ABC):
-    """Holds the graph in an order of its own, in which neighbouring positions lie close together."""
+    """Holds the graph in an order of its own, in which consecutive vertices are close."""
 
     def __init__(self, graph: Graph, order: Array, sweeps: float) -> None:
         self.graph, self.order, self.position_of = graph, order, inverse_permutation(order)

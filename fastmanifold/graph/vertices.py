@@ -40,6 +40,7 @@ class Vertices:
             return cls._of_graph(X, metric)
         points, lists = metric.prepare(X), None
         tolerance = rounding_tolerance(points, metric)
+        first: Array | None
         if metric.norm is None:
             index, first, lists = _merge_by_search(points, metric, tolerance, n_neighbors)
         else:
@@ -70,9 +71,15 @@ class Vertices:
             raise ValueError("X has 1 distinct row: all its edges have length zero.")
         rows = reverse_cuthill_mckee(csr.to_scipy(graph), symmetric_mode=True)
         return cls(
-            build_index(X, metric, rows), inverse_permutation(rows), np.ones(len(rows)), X.dtype, 0.0, None,
-            given_graph=csr.renumber(graph, rows), _given_keys=_row_keys(X)[rows],
-        )  # fmt: skip
+            build_index(X, metric, rows),
+            inverse_permutation(rows),
+            counts=np.ones(len(rows)),
+            dtype=X.dtype,
+            tolerance=0.0,
+            features=None,
+            given_graph=csr.renumber(graph, rows),
+            _given_keys=_row_keys(X)[rows],
+        )
 
     @property
     def rows(self) -> Array:

@@ -1,7 +1,7 @@
 """Building a contraction hierarchy: Gaussian elimination in the (min, +) algebra.
 
 Afterwards every shortest path can go up the vertex order and then down, along the edges kept.
-Each level of the tree has one buffer in `work`, from work_start[node], with rows `pitch[node]` apart.
+The fronts of one level share a buffer: `work` from work_start[node], in rows of pitch[node].
 """
 
 from typing import NamedTuple
@@ -9,7 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmanifold.kernels.csr import Graph
-from fastmanifold.kernels.fronts import Fronts, find_parent_slots, find_slots, front_shape, front_vertex
+from fastmanifold.kernels.fronts import (
+    Fronts,
+    find_parent_slots,
+    find_slots,
+    front_shape,
+    front_vertex,
+)
 from fastmanifold.kernels.simd import bits, first_bit, lane_min, load, minimum, splat, store, where
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array
@@ -37,7 +43,9 @@ def _fill(array: Array, start: int, count: int) -> None:
 def _lower(work: Array, row: int, via: int, length: float, begin: int, pitch: int) -> None:
     """Lower a row, from about the slot `begin`, by paths through the vertex of row `via`."""
     for j in range(begin - begin % WIDTH, pitch, WIDTH):
-        store(work, row + j, minimum(load(work, via + j, WIDTH) + length, load(work, row + j, WIDTH)))
+        store(
+            work, row + j, minimum(load(work, via + j, WIDTH) + length, load(work, row + j, WIDTH))
+        )
 
 
 @kernel

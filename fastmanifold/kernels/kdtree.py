@@ -24,7 +24,9 @@ class Tree(NamedTuple):
 
 
 @kernel
-def split_nodes(tree: Tree, points: Array, order: Array, keys: Array, first: int, last: int) -> None:
+def split_nodes(
+    tree: Tree, points: Array, order: Array, keys: Array, first: int, last: int
+) -> None:
     """Halve the nodes first:last of one level along their widest feature, permuting `order`."""
     for node in range(first, last):
         start, stop = tree.start[node], tree.stop[node]
@@ -34,7 +36,10 @@ def split_nodes(tree: Tree, points: Array, order: Array, keys: Array, first: int
         for feature in range(points.shape[1]):
             low, high = np.inf, -np.inf
             for i in range(start, stop, stride):
-                low, high = min(low, points[order[i], feature]), max(high, points[order[i], feature])
+                low, high = (
+                    min(low, points[order[i], feature]),
+                    max(high, points[order[i], feature]),
+                )
             if high - low > widest:
                 axis, widest = feature, high - low
         for i in range(start, stop):

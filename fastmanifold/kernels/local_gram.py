@@ -10,7 +10,9 @@ from fastmanifold.runtime.types import Array
 WIDTH = 8
 
 
-def _sparse_gram(centers: Rows, i: int, points: Rows, near: Array, offsets: Array, gram: Array) -> None:
+def _sparse_gram(
+    centers: Rows, i: int, points: Rows, near: Array, offsets: Array, gram: Array
+) -> None:
     """By the law of cosines, which needs no dense row."""
     for a in range(len(near)):
         gram[a, a] = row_distance(centers, i, points, near[a], Euclidean(2.0)) ** 2
@@ -29,13 +31,17 @@ def _gram(centers: Rows, i: int, points: Rows, near: Array, offsets: Array, gram
         for b in range(a + 1):
             even = odd = splat(0.0, WIDTH)
             for j in range(0, offsets.shape[1], WIDTH):
-                product = multiply_add(load(offsets, (a, j), WIDTH), load(offsets, (b, j), WIDTH), even)
+                product = multiply_add(
+                    load(offsets, (a, j), WIDTH), load(offsets, (b, j), WIDTH), even
+                )
                 even, odd = odd, product  # two sums, so that neither waits for the last step
             gram[a, b] = gram[b, a] = lane_sum(even + odd)
 
 
 @kernel
-def fill_grams(centers: Rows, rows: Array, points: Rows, lists: Array, offsets: Array, out: Array) -> None:
+def fill_grams(
+    centers: Rows, rows: Array, points: Rows, lists: Array, offsets: Array, out: Array
+) -> None:
     """out[i] = Z Z', where Z holds points[lists[i]] less centers[rows[i]].
 
     `offsets` is zeroed scratch of shape (k, features rounded up to WIDTH).

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastmanifold.kernels.simd import absolute, lane_max, lane_sum, load, maximum, splat, sqrt, widen
+from fastmanifold.kernels.simd import (
+    absolute,
+    lane_max,
+    lane_sum,
+    load,
+    maximum,
+    splat,
+    sqrt,
+    widen,
+)
 from fastmanifold.runtime.compile import by_type, kernel
 from fastmanifold.runtime.types import Array
 
@@ -122,7 +131,9 @@ def row_distance(a: Rows, i: int, b: Rows, j: int, norm: Norm) -> float:
 
 
 @kernel
-def measure_lists(points: Rows, norm: Norm, lists: Array, out: Array, start: int, stop: int) -> None:
+def measure_lists(
+    points: Rows, norm: Norm, lists: Array, out: Array, start: int, stop: int
+) -> None:
     """out[i, j] = the distance between rows i and lists[i, j]."""
     for i in range(start, stop):
         for j in range(lists.shape[1]):

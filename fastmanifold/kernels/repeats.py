@@ -25,7 +25,13 @@ def project_rows(points: Array, direction: Array, keys: Array, start: int, stop:
 
 @kernel
 def follow_leaders(
-    points: Rows, order: Array, keys: Array, window: float, tolerance: float, leaders: Array, seen: Array
+    points: Rows,
+    order: Array,
+    keys: Array,
+    window: float,
+    tolerance: float,
+    leaders: Array,
+    seen: Array,
 ) -> None:
     """Point each row of `order` at an earlier one within `tolerance`, or else at itself.
 

@@ -75,7 +75,9 @@ def _llvm(name: str) -> Callable[..., Any]:
         lane = getattr(kind, "element", kind).intrinsic_name
         suffix = f"v{kind.count}{lane}" if isinstance(kind, ir.VectorType) else lane
         prototype = ir.FunctionType(kind, [kind] * len(operands))
-        function = cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}.{suffix}")
+        function = cgutils.get_or_insert_function(
+            builder.module, prototype, f"llvm.{name}.{suffix}"
+        )
         return builder.call(function, operands)
 
     return emit
@@ -98,7 +100,14 @@ for _name, _instruction in {
     "truediv": "fdiv", "and_": "and_", "or_": "or_",
 }.items():  # fmt: skip
     _define_operator(getattr(operator, _name), getattr(ir.IRBuilder, _instruction))
-for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+for _name, _symbol in {
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+    "eq": "==",
+    "ne": "!=",
+}.items():
     _define_operator(getattr(operator, _name), _compare(_symbol), gives_mask=True)
 _define_operator(operator.pow, _llvm("pow"))
 
@@ -213,7 +222,9 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
         read, keep_close, is_data = _I32(0), _I32(3), _I32(1)
-        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), read, keep_close, is_data])
+        builder.call(
+            function, [builder.bitcast(address, cgutils.voidptr_t), read, keep_close, is_data]
+        )
 
     return types.void(array, index), generate
 

@@ -94,7 +94,9 @@ def _scan_leaf(
                 member = group.members[i]
                 query = sequence[member]
                 if labels[point] != found.labels[query]:
-                    distance = row_distance(queries.points, query, data.points, point, Euclidean(2.0))
+                    distance = row_distance(
+                        queries.points, query, data.points, point, Euclidean(2.0)
+                    )
                     offer(found, query, rows[point], distance)
                     group.reach[member] = _reach(queries, query, found.limits[query])
                     group.thresholds[i] = (queries.squares[query] - group.reach[member]) / 2
@@ -139,7 +141,9 @@ def search_sketches(
                 bound = splat(np.float32(0), _WIDTH)
                 for axis in range(len(group.guides)):
                     at = load(group.guides, (axis, base), _WIDTH)
-                    gap = maximum(maximum(tree.low[node, axis] - at, at - tree.high[node, axis]), 0.0)
+                    gap = maximum(
+                        maximum(tree.low[node, axis] - at, at - tree.high[node, axis]), 0.0
+                    )
                     bound = multiply_add(gap, gap, bound)
                 wanted = bits(bound <= load(group.reach, base, _WIDTH))
                 while wanted and (is_leaf or not count):

@@ -109,7 +109,9 @@ def search_tree(
                 continue
 
             for first in range(tree.start[node], end, ROWS):
-                if not bits(measure_rows(lanes.tile, points, first, end, norm, lanes.totals) <= reach):
+                if not bits(
+                    measure_rows(lanes.tile, points, first, end, norm, lanes.totals) <= reach
+                ):
                     continue
                 for point in range(first, min(first + ROWS, end)):
                     total = load(lanes.totals, point - first, LANES)

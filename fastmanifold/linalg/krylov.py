@@ -18,7 +18,9 @@ from fastmanifold.runtime.validation import check_choice, check_integer, check_n
 
 Operator = Callable[[Array], Array]
 
+_ALWAYS_DENSE = 100
 _MOST_BLOCKS = 8
+_TIE = 1e-10
 _DEFAULT_STEPS = 500
 
 
@@ -26,10 +28,11 @@ class Eigenpairs(NamedTuple):
     values: Array  # descending
     vectors: Array
     images: Array  # the operator times each vector
+    steps: int = 1
 
 
 class SolverOptions(NamedTuple):
-    """The user's `eigen_solver`, `tol` and `max_iter`; 0 and None leave the choice to the method."""
+    """The user's `eigen_solver`, `tol` and `max_iter`; 0 and None leave them to the method."""
 
     name: str = "auto"
     tol: float = 0.0
@@ -62,14 +65,27 @@ def largest_eigenpairs(
     Each residual ends below `tol` times its eigenvalue, or `noise` times the operator's norm.
     """
     width, size = start.shape
-    if options.name == "dense" or size <= 6 * width:
+    if options.name == "dense" or size <= max(_ALWAYS_DENSE, 10 * width):
         matrix = apply(np.eye(size))
-        values, vectors = dense_eigenpairs(matrix, count)
-        return Eigenpairs(values, vectors, vectors @ matrix)
+        values, vectors = dense_eigenpairs(matrix, min(width, size))
+        return _leading(Eigenpairs(values, vectors, vectors @ matrix), count)
     tol = max(options.tol, 1e-13) if options.tol else tol
     if options.name == "arpack":  # its answer is checked, and completed, like any other start
         start = np.vstack([_arpack(apply, size, count, options, rng), start[count:]])
-    return _block_krylov(apply, start, count, tol, noise, options.max_iter or _DEFAULT_STEPS)
+    steps = options.max_iter or _DEFAULT_STEPS
+    return _leading(_block_krylov(apply, start, count, tol, noise, steps), count)
+
+
+def _leading(pairs: Eigenpairs, count: int) -> Eigenpairs:
+    """The first pairs. Among equal eigenvalues, a fixed rule and not rounding picks the vectors."""
+    values, vectors, images, steps = pairs
+    differs = -np.diff(values) > _TIE * np.abs(values[1:])
+    for tied in np.split(np.arange(len(values)), np.flatnonzero(differs) + 1):
+        if len(tied) > 1 and tied[0] < count:
+            fixed = np.random.default_rng(0).uniform(-1, 1, (len(tied), vectors.shape[1]))
+            turn = np.linalg.qr(vectors[tied] @ fixed.T)[0].T
+            vectors[tied], images[tied] = turn @ vectors[tied], turn @ images[tied]
+    return Eigenpairs(values[:count], vectors[:count], images[:count], steps)
 
 
 def dense_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
@@ -102,7 +118,7 @@ def orthonormalize(block: Array, basis: Array) -> Array:
 def _block_krylov(
     apply: Operator, block: Array, count: int, tol: float, noise: float, max_steps: int
 ) -> Eigenpairs:
-    """Grow a basis by the residuals of its best Ritz pairs, and restart from those when it is full."""
+    """Grow a basis by the residuals of its best Ritz pairs; when full, restart from those."""
     width, size = block.shape
     capacity = min(size, width * _MOST_BLOCKS)
     require_memory(
@@ -110,7 +126,7 @@ def _block_krylov(
     )
     basis, images = np.empty((2, capacity, size))
     projected, used = np.zeros((capacity, capacity)), 0
-    for _ in range(max_steps):
+    for step in range(1, max_steps + 1):
         block = orthonormalize(block, basis[:used])
         new, used = slice(used, used + len(block)), used + len(block)
         basis[new], images[new] = block, apply(block)
@@ -123,7 +139,7 @@ def _block_krylov(
         residuals = np.linalg.norm(block[:count], axis=1)
         allowed = np.maximum(tol * np.abs(values[:count]), noise * np.abs(values).max())
         if (residuals <= allowed).all():
-            return Eigenpairs(values[:count], vectors[:count], mapped[:count])
+            return Eigenpairs(values[:width], vectors, mapped, step)
         if used + width > capacity:
             best = rotation[: capacity // 2]
             basis[: len(best)], images[: len(best)] = best @ basis[:used], best @ images[:used]

@@ -40,7 +40,8 @@ class DistanceTable:
             sums[:, :-1] += weighted @ squares.T
             sums[:, -1] += weighted.sum(axis=1)
 
-        sums = sum(self._for_blocks(lambda: np.zeros((len(rows), len(self.sources) + 1)), add))
+        parts = self._for_blocks(lambda: np.zeros((len(rows), len(self.sources) + 1)), add)
+        sums = np.sum(parts, axis=0)
         self.means = np.r_[self.means, sums[:, -1] / total]
         new = sums[:, :-1] - total * np.outer(self.means[old:], self.means)
         self.gram = np.block([[self.gram, new[:, :old].T], [new]])
@@ -58,7 +59,9 @@ class DistanceTable:
         self._for_blocks(lambda: None, place)
         return out - placement.offset
 
-    def _for_blocks(self, make_scratch: Callable[[], Any], use: Callable[[Any, slice], None]) -> list[Any]:
+    def _for_blocks(
+        self, make_scratch: Callable[[], Any], use: Callable[[Any, slice], None]
+    ) -> list[Any]:
         def run(scratch: Any, start: int, stop: int) -> None:
             for first in range(start, stop, _BLOCK):
                 use(scratch, slice(first, first + _BLOCK))
@@ -68,7 +71,7 @@ class DistanceTable:
 
 
 class LandmarkFit:
-    """Approximate eigenpairs from the first landmarks of a table, each weighted by its cell's mass."""
+    """Approximate eigenpairs from a table's first landmarks, each weighted by its cell's mass."""
 
     def __init__(self, table: DistanceTable, masses: Array, n_components: int, width: int) -> None:
         """`width` is the size of the subspace."""
@@ -76,7 +79,9 @@ class LandmarkFit:
         self.used = used = slice(table.n_probes, table.n_probes + len(masses))
         root = np.sqrt(masses)
         centering = (np.eye(len(masses)) - masses / masses.sum()) * root[:, None]
-        strengths, directions = dense_eigenpairs(centering @ table.gram[used, used] @ centering.T, width)
+        strengths, directions = dense_eigenpairs(
+            centering @ table.gram[used, used] @ centering.T, width
+        )
         is_real = strengths > _NOISE**2 * strengths[0] / 10
         # An orthonormal basis of the subspace, as combinations of the landmarks' centred rows.
         basis = centering.T @ directions[is_real].T / np.sqrt(strengths[is_real])
@@ -86,7 +91,10 @@ class LandmarkFit:
         values, rotation = dense_eigenpairs((fitted + fitted.T) / 2, len(fitted))
 
         missing = max(0, n_components + 1 - len(values))
-        self.values, rotation = np.pad(values, (0, missing)), np.pad(rotation, ((0, missing), (0, 0))).T
+        self.values, rotation = (
+            np.pad(values, (0, missing)),
+            np.pad(rotation, ((0, missing), (0, 0))).T,
+        )
         self.vectors = basis @ rotation
         self._at_probes = at_sources[: used.start] @ rotation
         self._images_at_probes = images[: used.start] @ rotation
@@ -103,7 +111,7 @@ class LandmarkFit:
         return self.table.place_all(Placement(vectors, self.table.means[self.used] @ vectors))
 
     def shortfall(self, coarser: "LandmarkFit") -> "Shortfall":
-        """How far this may be from exact: what the probes see, plus the change from a coarser fit."""
+        """The distance from exact: what the probes see, plus the change from a coarser fit."""
         k = self.n_components
         values, scales = positive_spectrum(self.values[:k], _NOISE)
         total = values.sum()

@@ -22,7 +22,7 @@ class PrincipalAxes(NamedTuple):
 def principal_axes(X: Matrix, count: int, rng: np.random.Generator) -> PrincipalAxes:
     """The leading axes; there are fewer than `count` if X has fewer columns."""
     n, width = X.shape
-    count, mean = min(count, width), np.asarray(X.sum(axis=0, dtype=float)) / n
+    count, mean = min(count, width), column_means(X)
     block = count + 10
 
     def apply(vectors: Array) -> Array:
@@ -36,8 +36,18 @@ def principal_axes(X: Matrix, count: int, rng: np.random.Generator) -> Principal
         scatters, axes = dense_eigenpairs(scatter, count)
     else:
         start = rng.uniform(-1, 1, (block, width))
-        scatters, axes, _ = largest_eigenpairs(apply, start, count, SolverOptions(), rng, tol=1e-8)
+        scatters, axes, *_ = largest_eigenpairs(apply, start, count, SolverOptions(), rng, tol=1e-8)
     return PrincipalAxes(mean, axes, scatters)
+
+
+def column_means(X: Matrix) -> Array:
+    """Summed as offsets from the first row, so that a constant column centres to exactly zero."""
+    if sp.issparse(X):
+        return X.astype(float).mean(axis=0)
+    first = X[0].astype(float)
+    return first + _sum_over_blocks(
+        X, first, first.shape, lambda rows: np.ones(len(rows)) @ rows
+    ) / len(X)
 
 
 def project(X: Matrix, mean: Array, axes: Array) -> Array:
@@ -49,13 +59,20 @@ def project(X: Matrix, mean: Array, axes: Array) -> Array:
     return out
 
 
-def _sum_over_blocks(X: Array, mean: Array, shape: tuple[int, ...], term: Callable[[Array], Array]) -> Array:
-    sums = _for_blocks(X, mean, lambda: np.zeros(shape), lambda s, _, rows: np.add(s, term(rows), out=s))
+def _sum_over_blocks(
+    X: Array, mean: Array, shape: tuple[int, ...], term: Callable[[Array], Array]
+) -> Array:
+    sums = _for_blocks(
+        X, mean, lambda: np.zeros(shape), lambda s, _, rows: np.add(s, term(rows), out=s)
+    )
     return sum(sums[1:], sums[0])
 
 
 def _for_blocks(
-    X: Array, mean: Array, make_scratch: Callable[[], Any], use: Callable[[Any, slice, Array], object]
+    X: Array,
+    mean: Array,
+    make_scratch: Callable[[], Any],
+    use: Callable[[Any, slice, Array], object],
 ) -> list[Any]:
     size = max(64, _BLOCK_ENTRIES // X.shape[1])
 

@@ -11,12 +11,13 @@ from fastmanifold.linalg.triangle import SquaredDistances
 from fastmanifold.runtime.messages import warn
 from fastmanifold.runtime.types import Array
 
-# A product that recomputes every distance is dear, and 1e-6 already leaves a disparity near 1e-12.
-_KEPT_TOL, _STREAMED_TOL = 1e-8, 1e-6
+# A product that recomputes every distance is dear, and 1e-5 already leaves a disparity under 1e-10.
+_KEPT_TOL, _STREAMED_TOL = 1e-8, 1e-5
+_SMALL = 1500  # up to this size, products cost less than handling a wide block
 
 
 class Placement(NamedTuple):
-    """A point with squared distances s to the reference points lies at s @ coefficients - offset."""
+    """A point at squared distances s from the references lies at s @ coefficients - offset."""
 
     coefficients: Array
     offset: Array
@@ -26,15 +27,18 @@ class Scaling(NamedTuple):
     embedding: Array
     eigenvalues: Array
     placement: Placement
+    steps: int = 1
 
     def oriented(self, rows: Array | None = None) -> "Scaling":
         signs = column_signs(self.embedding, rows)
         placement = Placement(*(part * signs for part in self.placement))
-        return Scaling(self.embedding * signs, self.eigenvalues, placement)
+        return self._replace(embedding=self.embedding * signs, placement=placement)
 
 
-def block_width(n_components: int) -> int:
-    """Vectors to iterate on: spare ones speed convergence, and a group costs as much as one."""
+def block_width(n_components: int, size: int) -> int:
+    """Vectors to iterate on. Spare ones save products, of which a group costs as much as one."""
+    if size <= _SMALL:
+        return n_components + 2
     return VECTORS * -(-(n_components + 6) // VECTORS)
 
 
@@ -57,11 +61,11 @@ def classical_scaling(
         products = squares.multiply(centered_loads(vectors))
         return (products - (products @ share)[:, None]) * (-0.5 * root)
 
-    start = rng.uniform(-1, 1, (block_width(n_components), squares.size))
+    start = rng.uniform(-1, 1, (block_width(n_components, squares.size), squares.size))
     if guess is not None:
         start[: guess.shape[1]] = guess.T * root
     tol = _KEPT_TOL if squares.is_kept else _STREAMED_TOL
-    values, vectors, images = largest_eigenpairs(
+    values, vectors, images, steps = largest_eigenpairs(
         apply, start, n_components, options, rng, tol=tol, noise=squares.noise / 10
     )
     values, scales = positive_spectrum(values, squares.noise)
@@ -69,7 +73,8 @@ def classical_scaling(
     embedding = (images / root).T * scales
     coefficients = -0.5 * centered_loads(vectors).T * scales
     point, row = squares.first_row()
-    return Scaling(embedding, values, Placement(coefficients, row @ coefficients - embedding[point]))
+    placement = Placement(coefficients, row @ coefficients - embedding[point])
+    return Scaling(embedding, values, placement, steps)
 
 
 def positive_spectrum(values: Array, noise: float) -> tuple[Array, Array]:

@@ -21,8 +21,8 @@ _DOUBLE_BYTES = 64 << 20
 class PanelSource(NamedTuple):
     """Distances among points taken in `order`.
 
-    A reader serves one thread: read(first) gives the distances from the positions `first` on, padded
-    to whole panels with rows of zeros, to the PANEL positions from `first`.
+    A reader serves one thread: read(first) gives the distances from the positions `first` on,
+    padded to whole panels with rows of zeros, to the PANEL positions from `first`.
     """
 
     order: Array
@@ -62,7 +62,9 @@ class SquaredDistances:
         grouped = aligned_zeros((groups, self._padded, VECTORS))
         grouped[:] = padded.reshape(groups, VECTORS, -1).transpose(0, 2, 1)
         products = self._sum_over_panels(
-            lambda out, *panels: multiply_squares(grouped, out, aligned_zeros((PANEL**2,)), *panels),
+            lambda out, *panels: multiply_squares(
+                grouped, out, aligned_zeros((PANEL**2,)), *panels
+            ),
             grouped.shape,
             cost=0.5 * groups,
         )
@@ -78,7 +80,7 @@ class SquaredDistances:
         return self.source.order[0], row**2
 
     def residual_variance(self, embedding: Array, weights: Array) -> Array:
-        """1 - R^2 between the distances and those in the first 1, 2, ... columns, over all pairs."""
+        """1 - R^2, over all pairs, between the distances and those in 1, 2, ... columns."""
         order = self.source.order
         axes, padded = aligned_zeros((embedding.shape[1], self._padded)), np.zeros(self._padded)
         axes[:, : self.size], padded[: self.size] = embedding[order].T, weights[order]
@@ -96,10 +98,14 @@ class SquaredDistances:
                 kept[starts[panel] : starts[panel + 1]] = read(panel * PANEL)
 
         source = self.source
-        launch_with(source.make_reader, compute, len(starts) - 1, cost=source.cost, label=source.label)
+        launch_with(
+            source.make_reader, compute, len(starts) - 1, cost=source.cost, label=source.label
+        )
         return kept
 
-    def _sum_over_panels(self, add: Callable[..., None], shape: tuple[int, ...], cost: float) -> Array:
+    def _sum_over_panels(
+        self, add: Callable[..., None], shape: tuple[int, ...], cost: float
+    ) -> Array:
         """Call `add(sums, panels, starts, begin, end)` on all panels; `cost` is for one entry."""
         count, cost = len(self._starts) - 1, cost * PANEL * self.size
         if self._kept is not None:
@@ -128,17 +134,27 @@ class SquaredDistances:
 def sampled_residual_variance(distances: Array, embedding: Array) -> Array:
     """`residual_variance` from the first columns alone of a sample's distance matrix."""
     size, columns = distances.shape
-    panels = np.vstack([distances[c:, c : c + PANEL] for c in range(0, columns, PANEL)], dtype=float)
+    panels = np.vstack(
+        [distances[c:, c : c + PANEL] for c in range(0, columns, PANEL)], dtype=float
+    )
     starts = offsets(size - np.arange(0, columns, PANEL))
-    axes, sums = np.ascontiguousarray(embedding.T), aligned_zeros((embedding.shape[1] + 1, 3, PANEL))
-    sum_moments(axes, np.ones(size), sums, np.ascontiguousarray(panels), starts, 0, columns // PANEL)
+    axes, sums = (
+        np.ascontiguousarray(embedding.T),
+        aligned_zeros((embedding.shape[1] + 1, 3, PANEL)),
+    )
+    sum_moments(
+        axes, np.ones(size), sums, np.ascontiguousarray(panels), starts, 0, columns // PANEL
+    )
     return _unexplained(sums, self_pairs=columns)
 
 
 def _unexplained(sums: Array, self_pairs: float) -> Array:
     sums = sums.sum(axis=2)
     pairs = sums[-1, 2] - self_pairs
-    (embedded, embedded_square, cross), (given, given_square, _) = (sums[:-1] / pairs).T, sums[-1] / pairs
+    (embedded, embedded_square, cross), (given, given_square, _) = (
+        (sums[:-1] / pairs).T,
+        sums[-1] / pairs,
+    )
     spreads = (embedded_square - embedded**2) * (given_square - given**2)
     varies = spreads > 1e-20 * given_square**2
     explained = (cross - embedded * given) ** 2 / np.where(varies, spreads, 1)

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import joblib
 import numba
-import scipy.linalg  # noqa: F401 - loads SciPy's BLAS before threadpoolctl looks for it
-from threadpoolctl import ThreadpoolController
 
+from fastmanifold.runtime.blas_threads import single_threaded_blas
 from fastmanifold.runtime.memory import fits_in_memory
 from fastmanifold.runtime.progress import Progress
 from fastmanifold.runtime.types import Verbosity
@@ -34,6 +33,9 @@ class _Settings(NamedTuple):
 
 _SERIAL = _Settings(1, Progress(False))
 _settings = ContextVar("fastmanifold_settings", default=_SERIAL)
+_idle_helpers: list[SimpleQueue[Any]] = []
+if hasattr(os, "register_at_fork"):  # a child has none of its parent's helpers
+    os.register_at_fork(after_in_child=_idle_helpers.clear)
 
 
 @contextmanager
@@ -41,7 +43,7 @@ def execution(n_jobs: int | None = None, verbose: Verbosity = "auto") -> Iterato
     """Set the threads and progress bars of one public call. Outside one, launches are serial."""
     token = _settings.set(_Settings(_resolve_threads(n_jobs), Progress(verbose)))
     try:
-        with _process.single_threaded_blas():
+        with single_threaded_blas():
             yield
     finally:
         _settings.reset(token)
@@ -133,7 +135,7 @@ def _run(shares: Sequence[tuple[Any, Iterator[tuple[int, int]]]], count: int, la
         token = _settings.set(_SERIAL)  # a task's own launches stay on its thread
         try:
             for share in shares[1:]:
-                _process.submit(partial(work, *share), finished)
+                _submit(partial(work, *share), finished)
             work(*shares[0], report)
             for _ in shares[1:]:
                 finished.get()
@@ -145,59 +147,21 @@ def _run(shares: Sequence[tuple[Any, Iterator[tuple[int, int]]]], count: int, la
         raise errors[0]
 
 
-class _Process:
-    """What all calls in a process share: sleeping helper threads, and the limit on BLAS."""
+def _submit(job: Callable[[], None], finished: SimpleQueue[None]) -> None:
+    """Hand a job to a sleeping helper thread, or to a new one."""
+    try:
+        inbox = _idle_helpers.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_serve, args=[inbox], name=__name__, daemon=True).start()
+    inbox.put((job, finished))
 
-    def __init__(self) -> None:
-        self._blas_users = 0
-        self._blas_limit: Any = None
-        self.forget_threads()
 
-    def forget_threads(self) -> None:
-        """Start afresh in a forked child, where the parent's other threads do not exist."""
-        self._idle: list[SimpleQueue[Any]] = []
-        self._lock = threading.Lock()
-        if self._blas_users:
-            self._blas_users = 0
-            self._blas_limit.restore_original_limits()
-
-    def submit(self, job: Callable[[], None], finished: SimpleQueue[None]) -> None:
-        try:
-            inbox = self._idle.pop()
-        except IndexError:
-            inbox = SimpleQueue()
-            threading.Thread(target=self._serve, args=[inbox], name=__name__, daemon=True).start()
-        inbox.put((job, finished))
-
-    def _serve(self, inbox: SimpleQueue[Any]) -> None:
-        while True:
-            job, finished = inbox.get()
+def _serve(inbox: SimpleQueue[Any]) -> None:
+    while True:
+        job, finished = inbox.get()
+        with single_threaded_blas():
             job()
-            del job  # or its arrays would live until the next one
-            self._idle.append(inbox)
-            finished.put(None)
-
-    @contextmanager
-    def single_threaded_blas(self) -> Iterator[None]:
-        """Tasks call BLAS side by side, and its own spinning threads would take their cores."""
-        with self._lock:
-            if not self._blas_users:
-                self._blas_limit = _blas().limit(limits=1)
-            self._blas_users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._blas_users -= 1
-                if not self._blas_users:
-                    self._blas_limit.restore_original_limits()
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
-
-
-_process = _Process()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_process.forget_threads)
+        del job  # or its arrays would live until the next one
+        _idle_helpers.append(inbox)
+        finished.put(None)

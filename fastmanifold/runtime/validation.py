@@ -1,6 +1,7 @@
 """All checks of users' data and parameters. Kernels trust what passes through here."""
 
 from collections.abc import Collection
+from datetime import date, timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -45,7 +46,7 @@ def check_matrix(X: MatrixLike, *, name: str = "X", min_rows: int = 1) -> Matrix
 
 def read_only(array: Array) -> Array:
     """A view with the one layout that kernels are compiled for, which also guards the original."""
-    view = np.require(array, requirements="CAE").view()
+    view = np.require(array, requirements=["C", "A", "E"]).view()
     view.flags.writeable = False
     return view
 
@@ -133,24 +134,27 @@ def _stored_values(X: Matrix) -> Array:
 
 def _locate(X: Matrix, position: int) -> str:
     if sp.issparse(X):
-        return f"row {np.searchsorted(X.indptr, position, 'right') - 1}, column {X.indices[position]}"
+        return (
+            f"row {np.searchsorted(X.indptr, position, 'right') - 1}, column {X.indices[position]}"
+        )
     return "row {}, column {}".format(*divmod(position, X.shape[1]))
 
 
 def _refuse_text(X: MatrixLike, name: str) -> None:
-    """Name the first cell that holds text, if that is why the conversion failed."""
+    """Name the first cell that holds text or a date, if that is why the conversion failed."""
     cells = np.asarray(X, dtype=object)
     if cells.ndim != 2:
         return
     labels = list(getattr(X, "columns", range(cells.shape[1])))
     for (row, column), cell in np.ndenumerate(cells):
-        if isinstance(cell, str | bytes):
+        if isinstance(cell, str | bytes | date | timedelta):
             try:
-                float(cell)
-            except ValueError:
+                float(cell)  # type: ignore[arg-type]
+            except (ValueError, TypeError):
+                kind = "text" if isinstance(cell, str | bytes) else "times"
                 raise ValueError(
-                    f"{name} has text in column {labels[column]!r} ({cell!r} in row {row}), and "
-                    "could not convert string to float. Drop or encode that column."
+                    f"{name} has {kind} in column {labels[column]!r} ({cell!r} in row {row}). "
+                    "Drop that column, or turn it into numbers."
                 ) from None
 
 

@@ -16,7 +16,9 @@ class BlockIndex(Index):
         self.metric, self.rows, self.points = metric, rows, take_rows(points, rows)
 
     def _distances(self, queries: Matrix | None, chosen: Array) -> Array:
-        return self.metric.pairwise((self.points if queries is None else queries)[chosen], self.points)
+        return self.metric.pairwise(
+            (self.points if queries is None else queries)[chosen], self.points
+        )
 
     def _search(self, found: Matches, queries: Matrix | None, chosen: Array, labels: Array) -> None:
         def search(start: int, stop: int) -> None:

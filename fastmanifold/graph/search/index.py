@@ -92,7 +92,7 @@ class Index(ABC):
 
     @abstractmethod
     def _search(self, found: Matches, queries: Matrix | None, chosen: Array, labels: Array) -> None:
-        """Offer the points, which carry `labels`, to the lists of the ascending `chosen` queries."""
+        """Offer the points, which carry `labels`, to the ascending `chosen` queries."""
 
     def _count(self, queries: Matrix | None) -> int:
         return len(self.rows) if queries is None else int(queries.shape[0])

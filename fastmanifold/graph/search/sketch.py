@@ -18,7 +18,7 @@ from fastmanifold.runtime.validation import read_only
 _LEAF = 128
 _GUIDE_WIDTH = 16
 _WIDTHS = (16, 32, 64, 128)
-_FEWEST_TO_PROJECT = 2000  # below this, all pairs cost less than finding principal axes
+_FEWEST_TO_PROJECT = 4000  # below this, all pairs cost less than finding principal axes
 _AXES_SAMPLE, _PROBES = 1024, 64
 _MEASURE_COST = 12  # a feature measured in full, in features of the matrix product
 _FARTHEST = 1e9  # clipping a distant query only lowers its bounds, and keeps float32 finite
@@ -46,7 +46,9 @@ class SketchIndex(Index):
         self.squares = _squared_lengths(self.sketches)
 
     def _search(self, found: Matches, queries: Matrix | None, chosen: Array, labels: Array) -> None:
-        data = Sketched(read_only(self.points), self.guides, self.sketches, self.squares, self.scale)
+        data = Sketched(
+            read_only(self.points), self.guides, self.sketches, self.squares, self.scale
+        )
         asking, guides = data, None
         if queries is not None:
             guides, sketches = self._summarize(queries)
@@ -61,7 +63,9 @@ class SketchIndex(Index):
         )  # fmt: skip
         cost = 0.01 * self.sketches.size + 10 * self.points.shape[1]
         step = min(GROUP, 32 * (1 + len(sequence) // 256))
-        launch_with(self._make_group, search, len(sequence), cost=cost, step=step, label=PROGRESS_LABEL)
+        launch_with(
+            self._make_group, search, len(sequence), cost=cost, step=step, label=PROGRESS_LABEL
+        )
 
     def _make_group(self) -> Group:
         return Group(
@@ -112,7 +116,10 @@ def _sketch(centered: Array, projected: Array, width: int | None) -> Array:
 def _choose_projection(sample: Array) -> tuple[Array, int | None]:
     """Rough principal axes of a sample, and the sketch width that would search it fastest."""
     n_features = sample.shape[1]
-    probes, others = sample[:: len(sample) // _PROBES], np.delete(sample, np.s_[:: len(sample) // _PROBES], 0)
+    probes, others = (
+        sample[:: len(sample) // _PROBES],
+        np.delete(sample, np.s_[:: len(sample) // _PROBES], 0),
+    )
     axes = _rough_axes(others, min(_WIDTHS[-1], n_features))
 
     def squared_distances(width: int | None) -> Array:

@@ -20,6 +20,7 @@ class SparseIndex(Index):
         self.totals = abs(self.points.astype(float)).power(metric.norm.p).sum(axis=1)
 
     def _search(self, found: Matches, queries: Matrix | None, chosen: Array, labels: Array) -> None:
+        assert self.metric.norm is not None
         points, n = as_kernel_rows(self.points), len(self.rows)
         asking = points if queries is None else as_kernel_rows(queries)
         search = partial(

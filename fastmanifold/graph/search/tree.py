@@ -24,6 +24,7 @@ class TreeIndex(Index):
         self.tree, self.rows, self.points = build_tree(points, rows, LANES)
 
     def _search(self, found: Matches, queries: Matrix | None, chosen: Array, labels: Array) -> None:
+        assert self.metric.norm is not None
         n, width = self.points.shape
         leaves, sequence = sort_by_leaf(self.tree, queries, len(found.counts), chosen)
         # The deepest level whose nodes can each fill a list.

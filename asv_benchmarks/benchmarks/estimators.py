@@ -1,0 +1,83 @@
+"""Each estimator's time, peak memory and error. Lower is better in all three."""
+
+from sklearn.base import clone
+
+import fastmanifold as fm
+
+from .inputs import named
+
+
+class _Estimator:
+    param_names = ("data",)
+
+    def setup(self, data):
+        self.X, self.model = named(data), self.make()
+        clone(self.model).fit(self.X[:5000])  # compiles
+
+    def time_fit(self, data):
+        self.model.fit(self.X)
+
+    def peakmem_fit(self, data):
+        self.model.fit(self.X)
+
+    def track_error(self, data):
+        return float(self.error(self.model.fit(self.X)))
+
+
+class Isomap(_Estimator):
+    params = ("roll 1000", "roll 10000", "images 10000", "roll 1000000")
+
+    def make(self):
+        return fm.Isomap()
+
+    def error(self, model):
+        return model.residual_variance_[-1]
+
+
+class ExactIsomap(Isomap):
+    params = ("roll 30000",)
+
+    def make(self):
+        return fm.Isomap(n_landmarks=None)
+
+
+class ClassicalMDS(_Estimator):
+    params = ("roll 4000", "images 2000")
+
+    def make(self):
+        return fm.ClassicalMDS(metric="manhattan")
+
+    def error(self, model):
+        return abs(model.transform(self.X[:100]) - model.embedding_[:100]).max()
+
+
+class Transform:
+    params = ("Isomap", "ClassicalMDS")
+    param_names = ("method",)
+
+    def setup(self, method):
+        X = named("roll 12000")
+        self.model, self.new = getattr(fm, method)().fit(X[:10_000]), X[10_000:]
+        self.model.transform(self.new)
+
+    def time_transform(self, method):
+        self.model.transform(self.new)
+
+
+class Start:
+    """A new process that imports the package and fits once."""
+
+    params = ("warm", "empty")
+    param_names = ("cache",)
+    repeat = 3
+
+    def setup(self, cache):
+        fm.Isomap().fit(named("roll 1000"))
+
+    def timeraw_first_fit(self, cache):
+        code = "import fastmanifold as fm; fm.Isomap().fit(fm.datasets.make_swiss_roll(1000)[0])"
+        empty = (
+            "import os, tempfile; folder = tempfile.TemporaryDirectory(); "
+            "os.environ['NUMBA_CACHE_DIR'] = folder.name"
+        )
+        return code, empty if cache == "empty" else ""

@@ -1,0 +1,5 @@
+import sys
+
+from fastmanifold.cli.main import main
+
+sys.exit(main())

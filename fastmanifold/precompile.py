@@ -1,0 +1,43 @@
+"""Compiling ahead of time."""
+
+import warnings
+
+import numpy as np
+import scipy.sparse as sp
+
+import fastmanifold as fm
+from fastmanifold.runtime.types import Matrix
+
+_SIZE = 1600  # enough for the methods that only larger inputs take
+
+
+def warmup() -> None:
+    """Compile now what the methods need for Euclidean data, instead of on first use.
+
+    The code is cached on disk, so this is slow once for each installation and processor. It covers
+    float32 and float64, with few features, with many and sparse. Another metric compiles its own
+    search when first used.
+    """
+    X, _ = fm.datasets.make_s_curve(_SIZE)
+    X[-1] = X[0]
+    X[-100:-1] += 50  # a repeat and a second part have code of their own
+    wide = np.pad(X, ((0, 0), (0, 29)))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fm.FastManifoldWarning)
+        for dtype in np.float64, np.float32:
+            for data in X, wide, sp.csr_array(X):
+                _exercise(data.astype(dtype))
+        distances = fm.Isomap(verbose=False).fit(X[:200]).geodesic_distances()
+        fm.Isomap(metric="precomputed", verbose=False).fit(distances)
+        # Only beyond 4,096 points are the geodesics kept as float32.
+        fm.Isomap(verbose=False).fit(fm.datasets.make_s_curve(4200)[0])
+
+
+def _exercise(X: Matrix) -> None:
+    fm.graph.radius_graph(X, "auto", verbose=False)
+    for n_landmarks in None, 16:
+        model = fm.Isomap(n_landmarks=n_landmarks, verbose=False).fit(X)
+        model.inverse_transform(model.transform(X[:4] * 1.01))
+        model.geodesic_distances(range(64))
+        model.geodesic_path(0, 1)
+        model.graph_  # noqa: B018 - built on first use

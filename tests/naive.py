@@ -1,0 +1,68 @@
+"""Slow, obvious references. None of them calls the library."""
+
+import numpy as np
+
+
+def nearest(distances, k, skip_self=True):
+    distances = distances.copy()
+    if skip_self:
+        np.fill_diagonal(distances, np.inf)
+    indices = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(distances, indices, axis=1), indices
+
+
+def knn_edges(distances, k):
+    """Edge lengths, infinite where there is no edge."""
+    listed = np.zeros(distances.shape, bool)
+    np.put_along_axis(listed, nearest(distances, k)[1], True, axis=1)
+    return np.where(listed | listed.T, distances, np.inf)
+
+
+def radius_edges(distances, radius):
+    return np.where((distances <= radius) & ~np.eye(len(distances), dtype=bool), distances, np.inf)
+
+
+def edges_of(sparse):
+    edges, entries = np.full(sparse.shape, np.inf), sparse.tocoo()
+    edges[entries.row, entries.col] = entries.data
+    return edges
+
+
+def floyd_warshall(edges):
+    paths = np.minimum(edges, edges.T)
+    np.fill_diagonal(paths, 0)
+    for via in range(len(paths)):
+        paths = np.minimum(paths, paths[:, [via]] + paths[via])
+    return paths
+
+
+def joining_lengths(distances, labels):
+    """The edge lengths of a minimum spanning tree of the parts, by Prim's method."""
+    joined, lengths = labels == labels[0], []
+    while not joined.all():
+        reach = distances[joined].min(axis=0) + np.where(joined, np.inf, 0)
+        lengths.append(reach.min())
+        joined |= labels == labels[reach.argmin()]
+    return np.sort(lengths)
+
+
+def centered_kernel(distances):
+    centering = np.eye(len(distances)) - 1 / len(distances)
+    return -centering @ distances**2 @ centering / 2
+
+
+def fix_signs(vectors):
+    largest = np.argmax(np.abs(vectors) >= np.abs(vectors).max(axis=0) * (1 - 1e-6), axis=0)
+    return vectors * np.sign(vectors[largest, np.arange(vectors.shape[1])])
+
+
+def classical_scaling(distances, k):
+    values, vectors = np.linalg.eigh(centered_kernel(distances))
+    values, vectors = values[::-1][:k], vectors[:, ::-1][:, :k]
+    return fix_signs(vectors) * np.sqrt(values), values
+
+
+def residual_variance(distances, embedding):
+    i, j = np.triu_indices(len(distances), 1)
+    embedded = np.sqrt(np.cumsum((embedding[i] - embedding[j]) ** 2, axis=1))
+    return [1 - np.corrcoef(distances[i, j], column)[0, 1] ** 2 for column in embedded.T]
