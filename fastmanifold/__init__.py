@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fastmanifold import datasets, graph
     from fastmanifold.estimators.classical_mds import ClassicalMDS
+    from fastmanifold.estimators.diffusion_map import DiffusionMap
     from fastmanifold.estimators.isomap import Isomap
+    from fastmanifold.estimators.lle import LocallyLinearEmbedding
     from fastmanifold.precompile import warmup
     from fastmanifold.runtime.messages import ConvergenceError, FastManifoldWarning
 
@@ -14,8 +16,10 @@ __version__ = "0.1.0"
 __all__ = [
     "ClassicalMDS",
     "ConvergenceError",
+    "DiffusionMap",
     "FastManifoldWarning",
     "Isomap",
+    "LocallyLinearEmbedding",
     "datasets",
     "graph",
     "warmup",
@@ -25,8 +29,10 @@ __all__ = [
 _HOMES = {
     "ClassicalMDS": "estimators.classical_mds",
     "ConvergenceError": "runtime.messages",
+    "DiffusionMap": "estimators.diffusion_map",
     "FastManifoldWarning": "runtime.messages",
     "Isomap": "estimators.isomap",
+    "LocallyLinearEmbedding": "estimators.lle",
     "warmup": "precompile",
 }
 

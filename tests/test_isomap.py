@@ -139,7 +139,7 @@ def test_automatic_radius_survives_an_outlier():
 
 def test_a_point_beyond_the_radius_is_attached_to_its_nearest():
     model, far = fm.Isomap(radius=3.0).fit(ROLL), np.array([[0, 40, 0.0]])
-    with pytest.warns(fm.FastManifoldWarning, match="within radius 3 of rows 1"):
+    with pytest.warns(fm.FastManifoldWarning, match="within 3 of rows 1"):
         placed = model.transform(np.r_[ROLL[:1], far])[1]
     nearest = cdist(far, ROLL).argmin()
     distances = model.geodesic_distances(nearest)[0] + cdist(far, ROLL).min()

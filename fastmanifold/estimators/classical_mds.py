@@ -122,7 +122,6 @@ class ClassicalMDS(Embedding):
         return embedding * signs
 
     def _fit_distances(self, X: Matrix, options: SolverOptions, rng: np.random.Generator) -> Array:
-        options.check_room(X.shape[0])
         points = self._metric.prepare(X)
         squares = SquaredDistances(direct_distances(points, self._metric))
         scaling = classical_scaling(squares, np.ones(squares.size), self.n_components, options, rng)

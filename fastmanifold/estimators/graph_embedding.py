@@ -1,11 +1,11 @@
 """What the graph methods share: their input, and the way in and out for new points."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import check_is_fitted
 
 from fastmanifold.estimators.base import Embedding
 from fastmanifold.graph import csr
@@ -16,8 +16,11 @@ from fastmanifold.graph.patches import interpolate
 from fastmanifold.graph.vertices import Vertices
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.linalg.krylov import SolverOptions
+from fastmanifold.runtime.messages import listing, warn
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed
-from fastmanifold.runtime.validation import check_choice, check_integer
+from fastmanifold.runtime.validation import check_choice, check_integer, check_matrix, check_weights
+
+_HANDFUL, _SPIKE_SHARE, _FEWEST_TO_SPREAD = 5, 0.5, 100
 
 
 class GraphEmbedding(Embedding):
@@ -33,6 +36,9 @@ class GraphEmbedding(Embedding):
     max_iter: int | None
     random_state: Seed
 
+    _accepts_graph = True  # as precomputed input
+    _drops_constant = True  # and so has one eigenvector fewer than vertices
+
     def transform(self, X: MatrixLike) -> Array:
         """Embed new points, each independently of the others.
 
@@ -47,16 +53,7 @@ class GraphEmbedding(Embedding):
             A training row gets its own coordinates.
         """
         with self._using():
-            queries = self._prepare(X)
-            links = self._links(queries)
-            distances, nearest = csr.shortest_edges(links)
-            out = self._coordinates[nearest]
-            new = np.flatnonzero(distances > self._neighborhood.vertices.tolerance)
-            if len(new) == len(out):
-                out = self._place(queries, links)
-            elif len(new):
-                out[new] = self._place(queries[new], csr.select_rows(links, new))
-            return out.astype(queries.dtype, copy=False)
+            return self._embed(self._conform(self._check_new(X)))
 
     def inverse_transform(self, X: MatrixLike) -> Array:
         """Map points of the embedding back to features, by interpolating nearby training rows.
@@ -88,19 +85,19 @@ class GraphEmbedding(Embedding):
             0 for a training row, about 1 or less for data like it. Distrust `transform` far above.
         """
         with self._using():
-            queries = self._prepare(X)
+            queries = self._conform(self._check_new(X))
             return self._neighborhood.novelty(queries).astype(queries.dtype, copy=False)
 
     @property
     def graph_(self) -> sp.csr_array:
-        check_is_fitted(self)
-        if "graph" not in self._exports:
-            with self._using():
-                neighborhood = self._neighborhood
-                self._exports["graph"] = neighborhood.on_rows(
-                    neighborhood.graph, self.embedding_.dtype
-                )
-        return self._exports["graph"]
+        return self._export("graph", lambda: self._neighborhood.graph_on_rows())
+
+    def _export(self, name: str, build: Callable[[], sp.csr_array]) -> sp.csr_array:
+        """A matrix in the rows' numbering, built on first use, as few users look."""
+        with self._using():
+            if name not in self._exports:
+                self._exports[name] = build()
+            return self._exports[name]
 
     def _links(self, queries: Matrix) -> Graph:
         return self._neighborhood.links(queries)
@@ -109,24 +106,41 @@ class GraphEmbedding(Embedding):
         """The coordinates of prepared new points, none of which is a training row."""
         raise NotImplementedError
 
-    def _prepare(self, X: MatrixLike) -> Matrix:
+    def _embed(self, queries: Matrix) -> Array:
+        links = self._links(queries)
+        distances, nearest = csr.shortest_edges(links)
+        out = self._coordinates[nearest]
+        new = np.flatnonzero(distances > self._neighborhood.vertices.tolerance)
+        if len(new) == len(out):
+            out = self._place(queries, links)
+        elif len(new):
+            out[new] = self._place(queries[new], csr.select_rows(links, new))
+        return out.astype(queries.dtype, copy=False)
+
+    def _conform(self, X: Matrix) -> Matrix:
         index = self._neighborhood.vertices.index
-        return conform_queries(self._check_new(X), index.points, index.metric, accept_graph=True)
+        return conform_queries(X, index.points, index.metric, accept_graph=self._accepts_graph)
 
     def _solver_options(self) -> SolverOptions:
         return SolverOptions(self.eigen_solver, self.tol, self.max_iter).checked()
 
     def _find_vertices(
-        self, X: MatrixLike, default_neighbors: int, *, uses_lists: bool = True
+        self, X: MatrixLike, default_neighbors: int, weights: Any = None, *, uses_lists: bool = True
     ) -> tuple[Vertices, int]:
         """Validate the shared keywords and X, merge its repeats, and settle `n_neighbors`."""
         check_integer(self.n_components, "n_components")
         check_integer(self.n_neighbors, "n_neighbors", also=[None])
         check_choice(self.neighbors_algorithm, "neighbors_algorithm", NEIGHBOR_ALGORITHMS)
         check_choice(self.on_disconnected, "on_disconnected", ["connect", "raise"])
-        X, metric = check_points(X, self.metric, self.p, self.metric_params, accept_graph=True)
-        vertices = Vertices.of(X, metric, self.n_neighbors or default_neighbors)
-        if self.n_components > len(vertices):
+        X, metric = check_points(
+            X, self.metric, self.p, self.metric_params, accept_graph=self._accepts_graph
+        )
+        k = self.n_neighbors or default_neighbors
+        if weights is None:
+            vertices = Vertices.of(X, metric, k)
+        else:
+            vertices = Vertices.weighted(X, metric, k, check_weights(weights, X.shape[0]))
+        if self.n_components > len(vertices) - self._drops_constant:
             raise ValueError(
                 f"n_components={self.n_components} is too many for {len(vertices)} distinct rows."
             )
@@ -139,8 +153,32 @@ class GraphEmbedding(Embedding):
         vertices = neighborhood.vertices
         self._neighborhood = replace(neighborhood, vertices=vertices.for_model())
         self._coordinates = coordinates
-        self._exports: dict[str, sp.csr_array] = {}  # built on first use, as few users look
+        self._exports: dict[str, sp.csr_array] = {}
         self.embedding_ = coordinates.astype(vertices.dtype, copy=False).take(
             vertices.of_row, axis=0
         )
         self.component_labels_ = neighborhood.part_of_each_row()
+
+    def _place_absent(self, X: MatrixLike, rows: Array) -> Array:
+        """Embed the rows that had weight zero as new points, and return their coordinates."""
+        if len(rows):
+            self.embedding_[rows] = self._embed(self._conform(check_matrix(X)[rows]))
+        return self.embedding_[rows]
+
+    def _warn_of_spikes(self) -> None:
+        """Name the rows, if a coordinate does little but mark a handful of them."""
+        vertices = self._neighborhood.vertices
+        if len(vertices) < _FEWEST_TO_SPREAD:
+            return
+        for column, values in enumerate(self._coordinates.T):
+            squares = values**2 * vertices.counts
+            top = np.argpartition(squares, -_HANDFUL)[-_HANDFUL:]
+            # Heavy rows, such as many repeats, have a right to their share.
+            has_little_weight = vertices.counts[top].sum() < 0.1 * vertices.counts.sum()
+            if squares[top].sum() > _SPIKE_SHARE * squares.sum() and has_little_weight:
+                rows = np.sort(vertices.rows[top[squares[top] > 0.05 * squares[top].max()]])
+                warn(
+                    f"Coordinate {column} sits mostly on rows {listing(rows)}, which are barely tied "
+                    "to the others. Drop them, or widen the neighbourhoods."
+                )
+                return

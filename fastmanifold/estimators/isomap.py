@@ -82,6 +82,8 @@ class Isomap(GraphEmbedding):
     feature_names_in_ : ndarray of str, if X had column names
     """
 
+    _drops_constant = False
+
     def __init__(
         self,
         n_components: int = 2,

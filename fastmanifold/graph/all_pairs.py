@@ -14,9 +14,16 @@ from fastmanifold.runtime.types import Array, Matrix
 PROGRESS_LABEL = "Measuring distances"
 
 
-def direct_distances(points: Matrix, metric: Metric) -> PanelSource:
-    """The lower triangle for prepared points, or of a precomputed matrix."""
-    n = points.shape[0]
+def direct_distances(
+    points: Matrix,
+    metric: Metric,
+    rows: Array | None = None,
+    convert: Callable[[Array], Array] = np.asarray,
+) -> PanelSource:
+    """The lower triangle for prepared points, or of a precomputed matrix's `rows`, converted."""
+    if not metric.is_precomputed or rows is None or len(rows) == len(points):
+        rows = None
+    n = points.shape[0] if rows is None else len(rows)
 
     def make_reader() -> Callable[[int], Array]:
         buffer = aligned_zeros((n + -n % PANEL, PANEL))
@@ -24,10 +31,14 @@ def direct_distances(points: Matrix, metric: Metric) -> PanelSource:
         def read(first: int) -> Array:
             columns = slice(first, first + PANEL)
             if metric.is_precomputed:
-                block = points[first:, columns]
+                block = (
+                    points[first:, columns]
+                    if rows is None
+                    else points[np.ix_(rows[first:], rows[columns])]
+                )
             else:
                 block = metric.from_search_units(metric.pairwise(points[first:], points[columns]))
-            buffer[first:n, : block.shape[1]] = block
+            buffer[first:n, : block.shape[1]] = convert(block.astype(float, copy=False))
             return buffer[first:]
 
         return read

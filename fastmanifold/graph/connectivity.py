@@ -18,6 +18,17 @@ def strong_components(graph: Graph) -> tuple[int, Array]:
     return connected_components(csr.to_scipy(graph), connection="strong")
 
 
+def closed_groups(lists: Graph) -> Array:
+    """Number the groups of vertices that list only each other from 0; other vertices get -1."""
+    count, labels = strong_components(lists)
+    if count == 1:
+        return labels
+    own = np.repeat(labels, np.diff(lists.indptr))
+    is_closed = np.ones(count, bool)
+    is_closed[own[own != labels[lists.indices]]] = False
+    return np.where(is_closed, np.cumsum(is_closed) - 1, -1)[labels]
+
+
 def describe_sizes(sizes: Array) -> str:
     return f"of {listing(np.sort(sizes)[::-1])} rows"
 

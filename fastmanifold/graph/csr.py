@@ -1,5 +1,6 @@
 """Building, rearranging and exporting graphs, without ever dropping an edge of length zero."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from fastmanifold.runtime.arrays import inverse_permutation, offsets
 from fastmanifold.runtime.threads import launch, launch_with
 from fastmanifold.runtime.types import Array, Matrix
 
+_BLOCK_EDGES = 16_000
+
 
 def from_lists(distances: Array, neighbors: Array) -> Graph:
     """The one-way graph of equally long neighbour lists."""
@@ -21,9 +24,9 @@ def from_lists(distances: Array, neighbors: Array) -> Graph:
 
 
 def from_scipy(matrix: Matrix) -> Graph:
-    return Graph(
-        matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(float)
-    )
+    """A graph that shares the matrix's memory where it can."""
+    indices = matrix.indices.astype(np.int32, copy=False)
+    return Graph(matrix.indptr.astype(np.int64), indices, matrix.data.astype(float, copy=False))
 
 
 def to_scipy(graph: Graph, n_columns: int | None = None, dtype: Any = float) -> sp.csr_array:
@@ -93,6 +96,37 @@ def add_edges(graph: Graph, tails: Array, heads: Array, lengths: Array) -> Graph
         np.insert(graph.indices, places, heads[order]),
         np.insert(graph.lengths, places, lengths[order]),
     )
+
+
+def with_diagonal(graph: Graph, diagonal: Array) -> Graph:
+    """The graph, which has no loops, with one at the end of each row."""
+    everyone = np.arange(len(diagonal))
+    return add_edges(graph, everyone, everyone, diagonal)
+
+
+def keep_edges(graph: Graph, is_kept: Array) -> Graph:
+    if is_kept.all():
+        return graph
+    return Graph(offsets(is_kept)[graph.indptr], graph.indices[is_kept], graph.lengths[is_kept])
+
+
+def map_edges(graph: Graph, function: Callable[[slice, slice, Array], Array]) -> Graph:
+    """New lengths from `function(rows, their edges, their sizes)`, a few rows at a time."""
+    out, n = np.empty_like(graph.lengths), vertex_count(graph)
+    step = 1 + _BLOCK_EDGES * n // (len(out) + 1)
+
+    def run(start: int, stop: int) -> None:
+        for first in range(start, stop, step):
+            bounds = graph.indptr[first : min(first + step, stop) + 1]
+            edges = slice(bounds[0], bounds[-1])
+            out[edges] = function(slice(first, first + len(bounds) - 1), edges, np.diff(bounds))
+
+    launch(run, n, cost=1 + 8 * len(out) / n)
+    return graph._replace(lengths=out)
+
+
+def empty(n: int) -> Graph:
+    return Graph(np.zeros(n + 1, np.int64), np.empty(0, np.int32), np.empty(0))
 
 
 class Edges(NamedTuple):

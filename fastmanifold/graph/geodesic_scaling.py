@@ -129,9 +129,8 @@ class _Solver:
         self._latest: LandmarkFit | None = None
 
     def exactly(self, options: SolverOptions, start: LandmarkFit | None = None) -> GeodesicScaling:
-        options.check_room(len(self.weights))
         squares = SquaredDistances(self.geodesics.all_pairs(), may_round=True)
-        if start is None and not squares.is_kept:  # every product will be dear, so start close
+        if start is None and not squares.is_kept and options.name == "auto":  # products are dear
             start, _ = self.fit_landmarks(max(256, 4 * self.width))
         guess = None if start is None else start.leading_vectors(self.width)
         scaling = classical_scaling(

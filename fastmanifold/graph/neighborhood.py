@@ -1,7 +1,6 @@
 """The neighbourhood that every graph method fits from: repeats merged, one connected graph."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,13 +26,24 @@ class Neighborhood:
     bridges: csr.Edges = csr.NO_EDGES
     parts: Array | None = None  # of each vertex, before the bridges; None if there was just one
 
-    def connect(self, on_disconnected: str, remedy: str) -> None:
-        """Join the graph's parts by their closest pairs and warn, or raise."""
+    def connect(self, on_disconnected: str, remedy: str, also: str = "") -> None:
+        """Join the graph's parts by their closest pairs and warn, or raise.
+
+        `also` names another problem that the caller will repair, so that there is one warning.
+        """
         count, parts = strong_components(self.graph)
-        if count == 1:
+        problems = [also] if also else []
+        if count > 1:
+            sizes = np.bincount(parts[self.vertices.of_row])
+            strays = np.flatnonzero(parts[self.vertices.of_row] != sizes.argmax())
+            problems.insert(
+                0,
+                f"falls into {count:,} parts, {describe_sizes(sizes)} "
+                f"(outside the largest: rows {listing(strays)})",
+            )
+        if not problems:
             return
-        sizes = np.bincount(parts, self.vertices.counts).astype(int)
-        problem = f"The neighbour graph falls into {count:,} parts, {describe_sizes(sizes)}"
+        problem = f"The neighbour graph {' and '.join(problems)}"
         if self.vertices.given_graph is not None:
             raise ValueError(
                 f"{problem}, and a precomputed graph has no distances to join them by. Give a "
@@ -41,14 +51,19 @@ class Neighborhood:
             )
         if on_disconnected == "raise":
             raise ValueError(f"{problem}. {remedy}, or set on_disconnected='connect'.")
-        strays = np.flatnonzero(parts[self.vertices.of_row] != sizes.argmax())
         warn(
-            f"{problem}; outside the largest: rows {listing(strays)}. The parts were joined at "
-            f"their closest pairs, so distances between them mean little. {remedy} to avoid this."
+            f"{problem}. These were joined at their closest pairs, so distances between them mean "
+            f"little. {remedy} to avoid this."
         )
-        ends, lengths = shortest_bridges(self.vertices.index, parts)
-        self.parts, self.bridges = parts, csr.Edges(self.vertices.of_row[ends], lengths)
-        self.graph = self.bridges.added_to(self.graph)
+        if count > 1:
+            self.parts = parts
+            self.add_bridges(shortest_bridges(self.vertices.index, parts))
+
+    def add_bridges(self, bridges: csr.Edges) -> None:
+        """Add edges between rows that the graph does not yet join."""
+        new = csr.Edges(self.vertices.of_row[bridges.ends], bridges.lengths)
+        self.graph = new.added_to(self.graph)
+        self.bridges = csr.Edges(*(np.hstack(both) for both in zip(self.bridges, new, strict=True)))
 
     def part_of_each_row(self) -> Array:
         """Parts are numbered in the order of their first rows."""
@@ -57,28 +72,34 @@ class Neighborhood:
         labels = self.parts[self.vertices.of_row]
         return inverse_permutation(np.argsort(np.unique(labels, return_index=True)[1]))[labels]
 
-    def on_rows(self, graph: Graph, dtype: Any) -> sp.csr_array:
-        """A graph on the vertices, numbered by row; a repeat hangs on its first occurrence."""
-        of_row, rows = self.vertices.of_row, self.vertices.rows
+    def graph_on_rows(self) -> sp.csr_array:
+        """The graph, numbered by row; a repeat hangs on its first occurrence."""
+        graph, of_row, rows = self.graph, self.vertices.of_row, self.vertices.rows
         by_row = np.argsort(rows)
         firsts = csr.select_rows(graph, by_row, rows)
         sizes = np.zeros(len(of_row), np.int64)
         sizes[rows] = np.diff(graph.indptr)
         repeats = np.flatnonzero(rows[of_row] != np.arange(len(of_row)))
+        repeats = np.setdiff1d(repeats, self.vertices.absent, assume_unique=True)
         hangers = csr.Edges(np.array([repeats, rows[of_row[repeats]]]), np.zeros(len(repeats)))
-        return csr.export(hangers.added_to(firsts._replace(indptr=offsets(sizes))), dtype)
+        return csr.export(
+            hangers.added_to(firsts._replace(indptr=offsets(sizes))), self.vertices.dtype
+        )
 
-    def links(self, queries: Matrix) -> Graph:
-        """The edges from each prepared new point to the vertices; every point gets at least one."""
+    def links(self, queries: Matrix, extra: int = 0) -> Graph:
+        """The edges from each prepared new point to the vertices: at least one.
+
+        `extra` lengthens the neighbour lists.
+        """
         if self._is_graph(queries):
             return self.vertices.given_links(queries)
         if self.radius is None:
-            return csr.from_lists(*self.vertices.nearest(self.n_neighbors, queries))
+            return csr.from_lists(*self.vertices.nearest(self.n_neighbors + extra, queries))
         links = self.vertices.index.within(self.radius, queries)
         links = links._replace(indices=self.vertices.of_row[links.indices])
         if len(strays := np.flatnonzero(np.diff(links.indptr) == 0)):
             warn(
-                f"No training point lies within radius {self.radius:g} of rows {listing(strays)}. "
+                f"No training point lies within {self.radius:g} of rows {listing(strays)}. "
                 "Each was attached to its nearest."
             )
             distances, nearest = self.vertices.nearest(1, queries[strays])
@@ -104,7 +125,7 @@ class Neighborhood:
 
 
 def build_neighborhood(
-    vertices: Vertices, n_neighbors: int, radius: float | str | None = None
+    vertices: Vertices, n_neighbors: int, radius: float | str | None = None, remedy: str = ""
 ) -> Neighborhood:
     """The graph that was given, the pairs within a radius, or the union of the neighbour lists.
 
@@ -113,7 +134,7 @@ def build_neighborhood(
     if vertices.given_graph is not None:
         return Neighborhood(vertices, vertices.given_graph, n_neighbors)
     if radius is not None:
-        graph, radius = radius_edges(vertices.index, radius, n_neighbors, vertices.of_row)
+        graph, radius = radius_edges(vertices.index, radius, n_neighbors, vertices.of_row, remedy)
         return Neighborhood(vertices, graph, n_neighbors, radius)
     lists = csr.from_lists(*vertices.neighbor_lists(n_neighbors))
     return Neighborhood(vertices, csr.symmetrize(lists), n_neighbors)

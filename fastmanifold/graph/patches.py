@@ -1,13 +1,16 @@
 """Linear algebra on each point's patch of neighbours."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from fastmanifold.graph import csr
 from fastmanifold.graph.metric import Metric, as_kernel_rows
 from fastmanifold.graph.search import build_index
-from fastmanifold.kernels.local_gram import WIDTH, fill_grams, solve_weights
+from fastmanifold.kernels.csr import Graph
+from fastmanifold.kernels.local_gram import WIDTH, fill_grams
+from fastmanifold.linalg.alignment import affine_weights, diagonals
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.memory import aligned_zeros
 from fastmanifold.runtime.threads import launch
@@ -33,6 +36,33 @@ def feature_grams(centers: Matrix, points: Matrix) -> Grams:
     return grams
 
 
+def distance_grams(links: Graph, between: Callable[[Array, Array], Array]) -> Grams:
+    """By the law of cosines, from the links' lengths and the distances `between` two points."""
+
+    def grams(rows: Array, lists: Array) -> Array:
+        reach = links.lengths[links.indptr[rows, None] + np.arange(lists.shape[1])]
+        a, b = np.broadcast_arrays(lists[:, :, None], lists[:, None])
+        apart = np.minimum(between(a, b), reach[:, :, None] + reach[:, None])
+        values, vectors = np.linalg.eigh(
+            (reach[:, :, None] ** 2 + reach[:, None] ** 2 - apart**2) / 2
+        )
+        # Distances that are not Euclidean give negative eigenvalues, and weights without a minimum.
+        return (vectors * np.maximum(values, 0)[:, None]) @ vectors.mT
+
+    return grams
+
+
+def remember_near_pairs(distances: Array, lists: Array) -> Callable[[Array, Array], Array]:
+    """A `between` that knows the pairs on these lists; any other lies at least past both lists."""
+    known = csr.export(csr.symmetrize(csr.from_lists(distances, lists)), float)
+    return partial(_look_up, known, distances[:, -1].copy())
+
+
+def _look_up(known: Matrix, reach: Array, a: Array, b: Array) -> Array:
+    found = known[a.ravel(), b.ravel()].reshape(a.shape)
+    return np.where((found > 0) | (a == b), found, np.maximum(reach[a], reach[b]))
+
+
 def for_batches(task: Callable[[slice], None], count: int, k: int, cost: float) -> None:
     """Run `task` on slices of `count` patches of k points, few enough to stay in the cache."""
     size = 1 + _BATCH_ENTRIES // k**2
@@ -42,18 +72,6 @@ def for_batches(task: Callable[[slice], None], count: int, k: int, cost: float) 
             task(slice(first, min(first + size, stop)))
 
     launch(run, count, cost=cost, label="Fitting patches")
-
-
-def diagonals(grams: Array) -> Array:
-    """A writable view."""
-    return np.einsum("ijj->ij", grams)
-
-
-def affine_weights(grams: Array) -> Array:
-    """The weights summing to one that minimise w' G w. Destroys the positive definite `grams`."""
-    weights = np.empty(grams.shape[:2])
-    solve_weights(grams, weights)
-    return weights
 
 
 def interpolate(known: Array, values: Matrix, queries: Array) -> Array:

@@ -14,7 +14,7 @@ _SHARE_SERVED = 0.99
 
 
 def radius_edges(
-    index: Index, radius: float | str, min_neighbors: int, vertex_of_row: Array
+    index: Index, radius: float | str, min_neighbors: int, vertex_of_row: Array, remedy: str = ""
 ) -> tuple[Graph, float]:
     """The symmetric graph on the index's points, numbered by `vertex_of_row`, and its radius."""
     vertices = vertex_of_row[index.rows]
@@ -22,7 +22,7 @@ def radius_edges(
     if isinstance(radius, str):
         distances, nearest = index.nearest(min(min_neighbors, len(vertices) - 1), places=vertices)
         radius = np.quantile(distances[:, -1], _SHARE_SERVED, method="lower")
-    remedy = "Use n_neighbors instead." if is_automatic else "Lower radius, or use n_neighbors."
+    remedy = remedy or ("Use n_neighbors." if is_automatic else "Lower radius, or use n_neighbors.")
     graph = index.within(float(radius), places=vertices, remedy=remedy)
     if not np.array_equal(vertices, index.rows):
         graph = graph._replace(indices=take_rows(vertex_of_row, graph.indices))

@@ -7,11 +7,12 @@ import numpy as np
 
 from fastmanifold.graph import csr
 from fastmanifold.graph.dijkstra import Dijkstra, find_strides
-from fastmanifold.graph.dissection import Dissection, dissect
+from fastmanifold.graph.dissection import dissect
 from fastmanifold.graph.kdtree import build_tree
 from fastmanifold.kernels import contraction
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.kernels.sweeps import SOURCES, sweep_graph, sweep_hierarchy
+from fastmanifold.linalg.dissection import Dissection
 from fastmanifold.runtime.arrays import inverse_permutation, offsets
 from fastmanifold.runtime.memory import aligned_zeros, fits_in_memory
 from fastmanifold.runtime.types import Array
@@ -72,8 +73,7 @@ class HierarchySweeper(Sweeper):
         dissection = dissect(graph, coordinates, _LEAF_SIZE, int(affordable ** (1 / 3)))
         if dissection is None:
             return None
-        own, size = dissection.own_sizes.astype(float), dissection.front_sizes
-        is_worth_it = own @ size**2 / 2 < affordable and fits_in_memory(40 * own @ size)
+        is_worth_it = dissection.work / 2 < affordable and fits_in_memory(40 * dissection.fill)
         return cls(dissection) if is_worth_it else None
 
     def make_sweep(self) -> Sweep:
@@ -100,8 +100,7 @@ def _contract(dissection: Dissection) -> Graph:
         pitch=pitch,
         shortcuts=aligned_zeros((capacity,)),
         shortcut_start=shortcut_start,
-        slot_of=np.empty(len(order), np.int64),
-        slots=np.empty(sizes.max(), np.int64),
+        slot_of=np.empty(len(order), np.int32),
     )
     out = Graph(np.full(len(order) + 1, capacity), np.empty(capacity, np.int32), np.empty(capacity))
     # In batches, so that Ctrl-C gets through.

@@ -16,6 +16,7 @@ from fastmanifold.graph.repeats import fingerprints, first_occurrences, rounding
 from fastmanifold.graph.search import Index, build_index
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.runtime.arrays import inverse_permutation, take_rows
+from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.types import Array, Matrix, Seed
 
 
@@ -30,6 +31,8 @@ class Vertices:
     tolerance: float  # up to this distance, a new point is a training row
     features: Matrix | None  # of each vertex, as the user gave them; None for precomputed input
     given_graph: Graph | None = None
+    #: Rows of weight zero. They are no part of the graph, though `of_row` gives their nearest.
+    absent: Array = field(default_factory=lambda: np.empty(0, np.int64))
     _given_keys: Array | None = None
     _lists: tuple[Array, Array] | None = field(default=None, repr=False)
 
@@ -65,6 +68,26 @@ class Vertices:
         )
 
     @classmethod
+    def weighted(cls, X: Matrix, metric: Metric, n_neighbors: int, weights: Array) -> "Vertices":
+        """As `of`, with each row counted `weights` times."""
+        present, absent = np.flatnonzero(weights), np.flatnonzero(weights == 0)
+        if not len(absent):
+            vertices = cls.of(X, metric, n_neighbors)
+            return replace(vertices, counts=np.bincount(vertices.of_row, weights))
+        if metric.is_precomputed and sp.issparse(X):
+            raise ValueError(
+                f"Row {absent[0]} has weight zero, which a precomputed graph cannot take."
+            )
+        kept = X[np.ix_(present, present)] if metric.is_precomputed else X[present]
+        vertices = cls.weighted(kept, metric, n_neighbors, weights[present])
+        index, of_row = vertices.index, np.empty(len(weights), np.int32)
+        index.rows, of_row[present] = present[index.rows].astype(np.int32), vertices.of_row
+        if metric.is_precomputed:
+            index = build_index(X, metric, index.rows)
+        of_row[absent] = of_row[index.nearest(1, metric.prepare(X[absent]))[1][:, 0]]
+        return replace(vertices, index=index, of_row=of_row, absent=absent)
+
+    @classmethod
     def _of_graph(cls, X: Matrix, metric: Metric) -> "Vertices":
         graph = csr.symmetrize(csr.from_scipy(X))
         if len(graph.lengths) and not graph.lengths.any():
@@ -96,6 +119,16 @@ class Vertices:
             index = copy.copy(index)
             index.points = np.empty((0, len(self.of_row)))
         return replace(self, index=index, _lists=None)
+
+    def spread_over_rows(self, matrix: sp.csr_array) -> sp.csr_array:
+        """A matrix on the vertices as one on the rows: each repeat gets its vertex's entries."""
+        n, is_present = len(self.of_row), np.ones(len(self.of_row))
+        is_present[self.absent] = 0
+        copies = np.bincount(self.of_row, is_present)
+        entries = copies @ (matrix.astype(bool) @ copies)
+        require_memory(24 * entries, f"A matrix of {entries:,.0f} entries", "Drop repeated rows.")
+        choice = sp.csr_array((is_present, self.of_row, np.arange(n + 1)), (n, len(self)))
+        return (choice @ matrix @ choice.T).sorted_indices().astype(self.dtype, copy=False)
 
     def neighbor_count(self, n_neighbors: int | None, default: int) -> int:
         if n_neighbors is None or self.given_graph is not None:

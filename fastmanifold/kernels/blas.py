@@ -1,4 +1,4 @@
-"""SciPy's BLAS, called from kernels on blocks inside larger arrays."""
+"""SciPy's BLAS and LAPACK, called from kernels on blocks inside larger arrays."""
 
 from typing import Any
 
@@ -9,9 +9,10 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
 # Linked by name, since an address baked into a kernel could not be cached.
-for _routine in ("sgemm",):
-    _pointer = get_cython_function_address("scipy.linalg.cython_blas", _routine)
-    llvmlite.binding.add_symbol(f"fastmanifold_{_routine}", _pointer)
+for _library, _routines in {"blas": ["sgemm", "dgemm"], "lapack": ["dgetrf", "dgetrs"]}.items():
+    for _routine in _routines:
+        _pointer = get_cython_function_address(f"scipy.linalg.cython_{_library}", _routine)
+        llvmlite.binding.add_symbol(f"fastmanifold_{_routine}", _pointer)
 
 
 @intrinsic(prefer_literal=True)

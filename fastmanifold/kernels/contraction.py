@@ -11,7 +11,6 @@ import numpy as np
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.kernels.fronts import (
     Fronts,
-    find_parent_slots,
     find_slots,
     front_shape,
     front_vertex,
@@ -30,7 +29,6 @@ class Workspace(NamedTuple):
     shortcuts: Array  # for each node, its own vertices' rows of the front
     shortcut_start: Array
     slot_of: Array
-    slots: Array
 
 
 @kernel(inline=True)
@@ -76,11 +74,11 @@ def eliminate(graph: Graph, fronts: Fronts, space: Workspace, nodes: Array) -> N
             above, above_pitch = space.work_start[node >> 1], space.pitch[node >> 1]
             if node % 2 == 0:
                 _fill(work, above, front_shape(fronts, node >> 1)[1] * above_pitch)
-            find_parent_slots(fronts, node, space.slot_of, space.slots)
+            places = fronts.places[fronts.border_start[node] :]
             for i in range(own, size):
-                row = above + space.slots[i - own] * above_pitch
+                row = above + places[i - own] * above_pitch
                 for j in range(i + 1, size):
-                    entry = row + space.slots[j - own]
+                    entry = row + places[j - own]
                     work[entry] = min(work[entry], work[base + i * pitch + j])
 
 
@@ -97,11 +95,11 @@ def prune(fronts: Fronts, space: Workspace, nodes: Array, out: Graph) -> None:
         base, pitch = space.work_start[node], space.pitch[node]
         _fill(work, base, size * pitch)
         if node > 1:
-            find_parent_slots(fronts, node, space.slot_of, space.slots)
+            places = fronts.places[fronts.border_start[node] :]
             for i in range(own, size):
-                row = space.work_start[node >> 1] + space.slots[i - own] * space.pitch[node >> 1]
+                row = space.work_start[node >> 1] + places[i - own] * space.pitch[node >> 1]
                 for j in range(own, size):
-                    work[base + i * pitch + j] = work[row + space.slots[j - own]]
+                    work[base + i * pitch + j] = work[row + places[j - own]]
         for i in range(own - 1, -1, -1):
             v, row = fronts.first[node] + i, base + i * pitch
             edge, offered = out.indptr[v + 1], space.shortcut_start[node] + i * pitch

@@ -16,6 +16,7 @@ class Fronts(NamedTuple):
     stop: Array
     border_start: Array  # its border is borders[border_start[node] : border_start[node + 1]]
     borders: Array
+    places: Array  # where each of those lies in the front of the node's parent
 
 
 @kernel(inline=True)
@@ -39,9 +40,9 @@ def find_slots(fronts: Fronts, node: int, slot_of: Array) -> None:
         slot_of[front_vertex(fronts, node, slot)] = slot
 
 
-@kernel(inline=True)
-def find_parent_slots(fronts: Fronts, node: int, slot_of: Array, slots: Array) -> None:
-    """Note where each vertex of the node's border lies in its parent's front."""
-    find_slots(fronts, node >> 1, slot_of)
-    for i in range(fronts.border_start[node + 1] - fronts.border_start[node]):
-        slots[i] = slot_of[fronts.borders[fronts.border_start[node] + i]]
+@kernel
+def place_borders(fronts: Fronts, slot_of: Array) -> None:
+    for parent in range(1, len(fronts.first) // 2):
+        find_slots(fronts, parent, slot_of)
+        for entry in range(fronts.border_start[2 * parent], fronts.border_start[2 * parent + 2]):
+            fronts.places[entry] = slot_of[fronts.borders[entry]]

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
+from fastmanifold.linalg.blocks import combine, orthonormalize, overlaps, row_norms
 from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.messages import ConvergenceError
 from fastmanifold.runtime.types import Array
@@ -19,8 +20,8 @@ from fastmanifold.runtime.validation import check_choice, check_integer, check_n
 Operator = Callable[[Array], Array]
 
 _ALWAYS_DENSE = 100
-_MOST_BLOCKS = 8
-_TIE = 1e-10
+_FEWEST_BLOCKS, _MOST_BLOCKS, _BASIS_BYTES = 4, 8, 256 << 20
+_TIE = 1e-8
 _DEFAULT_STEPS = 500
 
 
@@ -44,36 +45,52 @@ class SolverOptions(NamedTuple):
         check_integer(self.max_iter, "max_iter", also=[None])
         return self
 
-    def check_room(self, size: int) -> None:
-        if self.name == "dense":
-            purpose = f"A dense eigenproblem of size {size:,}"
-            require_memory(48.0 * size**2, purpose, "Use eigen_solver='auto'.")
+
+class Accuracy(NamedTuple):
+    """A residual passes below `tol` times its eigenvalue, or `noise` times the operator's norm."""
+
+    tol: float
+    noise: float = 1e-12
+    norm: float = 0.0  # a lower bound, where the eigenvalues sought are far below it
+
+    def allowed(self, values: Array) -> Array:
+        floor = self.noise * max(self.norm, np.abs(values).max())
+        return np.maximum(self.tol * np.abs(values), floor)
+
+
+def takes_dense(options: SolverOptions, size: int, width: int) -> bool:
+    return options.name == "dense" or size <= max(_ALWAYS_DENSE, 10 * width)
 
 
 def largest_eigenpairs(
     apply: Operator,
     start: Array,
     count: int,
+    accuracy: Accuracy,
     options: SolverOptions,
-    rng: np.random.Generator,
-    *,
-    tol: float,
-    noise: float = 1e-12,
+    precondition: Operator | None = None,
 ) -> Eigenpairs:
     """The `count` largest by value, from a `start` block of at least that many vectors.
 
-    Each residual ends below `tol` times its eigenvalue, or `noise` times the operator's norm.
+    `precondition` turns residuals into better directions to search, as in Davidson's method.
     """
     width, size = start.shape
-    if options.name == "dense" or size <= max(_ALWAYS_DENSE, 10 * width):
+    if takes_dense(options, size, width):
+        require_memory(
+            48.0 * size**2,
+            f"A dense eigenproblem of size {size:,}",
+            "Use eigen_solver='auto' and fewer components.",
+        )
         matrix = apply(np.eye(size))
         values, vectors = dense_eigenpairs(matrix, min(width, size))
         return _leading(Eigenpairs(values, vectors, vectors @ matrix), count)
-    tol = max(options.tol, 1e-13) if options.tol else tol
-    if options.name == "arpack":  # its answer is checked, and completed, like any other start
-        start = np.vstack([_arpack(apply, size, count, options, rng), start[count:]])
+    if options.tol:
+        accuracy = accuracy._replace(tol=options.tol)
+    if options.name == "arpack" and precondition is None:
+        # Its answer is checked, and completed, like any other start.
+        start = np.vstack([_arpack(apply, start[0], count, options), start[count:]])
     steps = options.max_iter or _DEFAULT_STEPS
-    return _leading(_block_krylov(apply, start, count, tol, noise, steps), count)
+    return _leading(_block_krylov(apply, start, count, accuracy, steps, precondition), count)
 
 
 def _leading(pairs: Eigenpairs, count: int) -> Eigenpairs:
@@ -101,26 +118,18 @@ def dense_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
     return values[::-1][:count], np.ascontiguousarray(vectors.T[::-1][:count])
 
 
-def orthonormalize(block: Array, basis: Array) -> Array:
-    """An orthonormal basis of what the rows of `block` add to the orthonormal `basis`."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", block, block))
-    block = block / np.maximum(lengths, 1e-300)[:, None]
-    for _ in range(3):
-        block -= (block @ basis.T) @ basis
-        squares, rotation = np.linalg.eigh(block @ block.T)
-        is_new = squares > 1e-14
-        block = (rotation[:, is_new] / np.sqrt(squares[is_new])).T @ block
-        if not len(block) or squares[is_new][0] > 1e-2:  # little cancelled, so little was lost
-            break
-    return block
-
-
 def _block_krylov(
-    apply: Operator, block: Array, count: int, tol: float, noise: float, max_steps: int
+    apply: Operator,
+    block: Array,
+    count: int,
+    accuracy: Accuracy,
+    max_steps: int,
+    precondition: Operator | None,
 ) -> Eigenpairs:
     """Grow a basis by the residuals of its best Ritz pairs; when full, restart from those."""
     width, size = block.shape
-    capacity = min(size, width * _MOST_BLOCKS)
+    blocks = int(np.clip(_BASIS_BYTES // (16 * width * size), _FEWEST_BLOCKS, _MOST_BLOCKS))
+    capacity = min(size, width * blocks)
     require_memory(
         16.0 * (capacity + 2 * width) * size, f"Finding {count} eigenvectors", "Lower n_components."
     )
@@ -130,37 +139,40 @@ def _block_krylov(
         block = orthonormalize(block, basis[:used])
         new, used = slice(used, used + len(block)), used + len(block)
         basis[new], images[new] = block, apply(block)
-        projected[new, :used] = images[new] @ basis[:used].T
+        projected[new, :used] = overlaps(images[new], basis[:used])
+        if not len(block) or not np.isfinite(projected).all():
+            break
         values, rotation = np.linalg.eigh(projected[:used, :used])
         values, rotation = values[::-1], np.ascontiguousarray(rotation.T[::-1])
 
-        vectors, mapped = rotation[:width] @ basis[:used], rotation[:width] @ images[:used]
-        block = mapped - values[:width, None] * vectors
-        residuals = np.linalg.norm(block[:count], axis=1)
-        allowed = np.maximum(tol * np.abs(values[:count]), noise * np.abs(values).max())
-        if (residuals <= allowed).all():
+        vectors = combine(rotation[:width], basis[:used])
+        mapped = combine(rotation[:width], images[:used])
+        block = mapped - values[: len(vectors), None] * vectors
+        is_open = row_norms(block) > accuracy.allowed(values)[: len(block)]
+        if len(block) >= count and not is_open[:count].any():
             return Eigenpairs(values[:width], vectors, mapped, step)
+        if len(block) == width:
+            block = block[is_open]
+        if precondition:
+            block = precondition(block)
         if used + width > capacity:
             best = rotation[: capacity // 2]
-            basis[: len(best)], images[: len(best)] = best @ basis[:used], best @ images[:used]
+            combine(best, basis[:used], out=basis[: len(best)])
+            combine(best, images[:used], out=images[: len(best)])
             used = len(best)
             projected[:used, :used] = np.diag(values[:used])
     raise ConvergenceError(
-        f"The eigensolver did not converge in {max_steps} steps: eigenvector "
-        f"{np.argmax(residuals > allowed)} is among eigenvalues that nearly tie. Raise max_iter or "
-        "tol, or lower n_components."
+        f"The eigensolver had not converged after {step} steps, most likely because eigenvalues "
+        "nearly tie. Raise max_iter or tol, or lower n_components."
     )
 
 
-def _arpack(
-    apply: Operator, size: int, count: int, options: SolverOptions, rng: np.random.Generator
-) -> Array:
-    operator = LinearOperator((size, size), lambda x: apply(x.reshape(1, -1))[0], dtype=float)
+def _arpack(apply: Operator, start: Array, count: int, options: SolverOptions) -> Array:
+    operator = LinearOperator((len(start),) * 2, lambda x: apply(x.reshape(1, -1))[0], dtype=float)
     try:
         _, vectors = eigsh(
-            operator, count, which="LA", v0=rng.normal(size=size), tol=options.tol,
-            maxiter=options.max_iter, rng=rng,
-        )  # fmt: skip
+            operator, count, which="LA", v0=start, tol=options.tol, maxiter=options.max_iter, rng=0
+        )
     except ArpackError as error:
         raise ConvergenceError(
             f"{error}. Eigenvalues probably nearly tie: raise max_iter, or use eigen_solver='auto'."

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fastmanifold.linalg.krylov import SolverOptions, dense_eigenpairs, largest_eigenpairs
+from fastmanifold.linalg.krylov import Accuracy, SolverOptions, dense_eigenpairs, largest_eigenpairs
 from fastmanifold.runtime.threads import launch_with
 from fastmanifold.runtime.types import Array, Matrix
 
@@ -36,7 +36,9 @@ def principal_axes(X: Matrix, count: int, rng: np.random.Generator) -> Principal
         scatters, axes = dense_eigenpairs(scatter, count)
     else:
         start = rng.uniform(-1, 1, (block, width))
-        scatters, axes, *_ = largest_eigenpairs(apply, start, count, SolverOptions(), rng, tol=1e-8)
+        scatters, axes, *_ = largest_eigenpairs(
+            apply, start, count, Accuracy(1e-8), SolverOptions()
+        )
     return PrincipalAxes(mean, axes, scatters)
 
 

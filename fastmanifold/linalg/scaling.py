@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmanifold.kernels.triangle import VECTORS
-from fastmanifold.linalg.krylov import SolverOptions, largest_eigenpairs
+from fastmanifold.linalg.krylov import Accuracy, SolverOptions, largest_eigenpairs
 from fastmanifold.linalg.signs import column_signs
 from fastmanifold.linalg.triangle import SquaredDistances
 from fastmanifold.runtime.messages import warn
@@ -65,8 +65,9 @@ def classical_scaling(
     if guess is not None:
         start[: guess.shape[1]] = guess.T * root
     tol = _KEPT_TOL if squares.is_kept else _STREAMED_TOL
+    accuracy = Accuracy(tol, squares.noise / 10)
     values, vectors, images, steps = largest_eigenpairs(
-        apply, start, n_components, options, rng, tol=tol, noise=squares.noise / 10
+        apply, start, n_components, accuracy, options
     )
     values, scales = positive_spectrum(values, squares.noise)
     # The images, unlike the vectors, are just what the placement gives for a training point.

@@ -76,6 +76,22 @@ def check_rows(rows: Any, n_rows: int, name: str) -> Array:
     return array.astype(np.int64) % n_rows
 
 
+def check_weights(weights: Any, n_rows: int) -> Array:
+    """Return a weight for each row; a single number serves all."""
+    array = np.asarray(weights, dtype=float)
+    array = np.full(n_rows, array) if array.ndim == 0 else array
+    if array.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {array.shape}, but X has {n_rows} rows.")
+    if not (is_valid := (array >= 0) & (array <= LARGEST_MAGNITUDE)).all():
+        row = np.argmin(is_valid)
+        raise ValueError(
+            f"sample_weight must be finite and not negative; row {row} has {array[row]}."
+        )
+    if not array.any():
+        raise ValueError("Every weight in sample_weight is zero.")
+    return read_only(array)
+
+
 def check_integer(value: Any, name: str, *, least: int = 1, also: Collection[Any] = ()) -> None:
     if not _is_one_of(value, also) and not (_is_a(value, Integral) and value >= least):
         _refuse(value, name, [f"an integer of at least {least}", *map(repr, also)])

@@ -36,6 +36,13 @@ class PrecomputedIndex(BlockIndex):
         self.metric, self.rows, self.points = metric, rows, points
         self._takes_all = np.array_equal(rows, np.arange(points.shape[1]))
 
+    def restricted_to(self, positions: Array) -> Index:
+        return PrecomputedIndex(self.points, self.metric, self.rows[positions])
+
+    def between(self, a: Array, b: Array) -> Array:
+        """The distances between the points at two arrays of positions."""
+        return self.points[self.rows[a], self.rows[b]].astype(float)
+
     def _distances(self, queries: Matrix | None, chosen: Array) -> Array:
         block = self.points[self.rows[chosen]] if queries is None else queries[chosen]
         return block if self._takes_all else block.take(self.rows, axis=1)

@@ -28,6 +28,10 @@ class Index(ABC):
     rows: Array
     points: Matrix
 
+    @abstractmethod
+    def __init__(self, points: Matrix, metric: Metric, rows: Array) -> None:
+        """Index points[rows]."""
+
     def nearest(
         self, k: int, queries: Matrix | None = None, places: Array | None = None
     ) -> tuple[Array, Array]:
@@ -89,6 +93,12 @@ class Index(ABC):
         self._search(found, None, positions, labels)
         distances = np.where(found.counts[positions], found.distances[positions], np.inf)
         return distances, found.rows[positions]
+
+    def restricted_to(self, positions: Array) -> "Index":
+        """An index of only the points at these positions, which keep their rows."""
+        part = type(self)(self.points, self.metric, positions.astype(np.int32))
+        part.rows = self.rows[part.rows]
+        return part
 
     @abstractmethod
     def _search(self, found: Matches, queries: Matrix | None, chosen: Array, labels: Array) -> None:

@@ -1,0 +1,136 @@
+"""The cost matrix of each variant of LLE, assembled from the patches of a neighbourhood."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from fastmanifold.graph import csr
+
+from fastmanifold.graph.patches import Grams, for_batches
+from fastmanifold.kernels.assembly import Patches, assemble_rows
+from fastmanifold.kernels.csr import Graph
+from fastmanifold.linalg import alignment
+from fastmanifold.linalg.inverses import Cost
+from fastmanifold.runtime.arrays import offsets
+from fastmanifold.runtime.memory import require_memory
+from fastmanifold.runtime.threads import launch_with
+from fastmanifold.runtime.types import Array
+
+_EIGH_COST = 100  # nanoseconds for each entry of a small matrix
+
+
+def map_patches(
+    lists: Graph,
+    grams: Grams,
+    function: Callable[[Array], Array],
+    starts: Array,
+    cost: float = _EIGH_COST,
+) -> Array:
+    """Apply `function` to each list's Gram matrix; the results lie flat, list v's from starts[v]."""
+    out = np.empty(starts[-1])
+
+    def run(rows: Array, k: int, part: slice) -> None:
+        members = lists.indices[lists.indptr[rows[part], None] + np.arange(k)]
+        results = function(grams(rows[part], members)).reshape(len(members), -1)
+        first, last = rows[part][[0, -1]]
+        if last - first < len(members):  # consecutive lists, as all but a few are
+            out[starts[first] : starts[last + 1]] = results.ravel()
+        else:
+            out[starts[rows[part], None] + np.arange(results.shape[1])] = results
+
+    for k, rows in _by_length(lists):
+        for_batches(partial(run, rows, k), len(rows), k, cost * k**2)
+    return out
+
+
+def rebuilding_weights(lists: Graph, grams: Grams, reg: float) -> Graph:
+    """The lists, with the weights that rebuild each point in place of their lengths."""
+    weigh = partial(alignment.rebuilding_weights, reg=reg)
+    return lists._replace(lengths=map_patches(lists, grams, weigh, lists.indptr, cost=8))
+
+
+def standard_cost(lists: Graph, grams: Grams, counts: Array, reg: float) -> Cost:
+    """I - W, as the root of the cost."""
+    weights = rebuilding_weights(lists, grams, reg)
+    root = csr.with_diagonal(weights._replace(lengths=-weights.lengths), np.ones(len(counts)))
+    return _weighted(root, counts, row_power=0.5, is_root=True)
+
+
+def modified_cost(
+    lists: Graph, grams: Grams, counts: Array, dimension: int, reg: float, tol: float
+) -> Cost:
+    def off_tangent(batch: Array) -> Array:
+        ratios = alignment.roughness(alignment.local_spectra(batch)[0])
+        return np.pad(ratios, ((0, 0), (1, 0)))[:, batch.shape[1] - dimension]
+
+    threshold = np.median(map_patches(lists, grams, off_tangent, np.arange(len(counts) + 1)))
+
+    def blocks(batch: Array) -> Array:
+        weights = alignment.rebuilding_weights(batch.copy(), reg)
+        return alignment.multiple_weight_blocks(batch, weights, threshold, tol)
+
+    return _assembled(lists, _with_centers(lists, np.arange(len(counts))), grams, blocks, counts)
+
+
+def tangent_cost(
+    lists: Graph, grams: Grams, counts: Array, blocks: Callable[[Array], Array]
+) -> Cost:
+    """For LTSA and Hessian LLE, whose patches leave out their own points.
+
+    A point joins its patch where nothing else ties the two together, as when nobody lists it.
+    """
+    n, leaders = len(counts), lists.indices[lists.indptr[:-1]]
+    shared = sp.coo_array(
+        (np.ones(len(lists.indices)), (leaders[csr.tails(lists)], lists.indices)), (n, n)
+    )
+    _, groups = connected_components(shared, directed=False)
+    patches = _with_centers(lists, np.flatnonzero(groups != groups[leaders]))
+    return _assembled(patches, patches, grams, blocks, counts)
+
+
+def _with_centers(lists: Graph, vertices: Array) -> Graph:
+    return csr.add_edges(lists, vertices, vertices, np.zeros(len(vertices)))
+
+
+def _by_length(lists: Graph) -> Iterator[tuple[int, Array]]:
+    sizes = np.diff(lists.indptr)
+    for k in np.flatnonzero(np.bincount(sizes)):
+        yield int(k), np.flatnonzero(sizes == k)
+
+
+def _assembled(
+    lists: Graph, patches: Graph, grams: Grams, make_blocks: Callable[[Array], Array], counts: Array
+) -> Cost:
+    n, sizes = len(counts), np.diff(patches.indptr)
+    starts = offsets(sizes**2)
+    require_memory(
+        24.0 * starts[-1], f"Aligning {n:,} patches", "Lower n_neighbors, or use method='standard'."
+    )
+    blocks = map_patches(lists, grams, make_blocks, starts)
+    if (counts != 1).any():
+        blocks *= np.repeat(counts, sizes**2)
+    places = np.arange(len(patches.indices)) - np.repeat(patches.indptr[:-1], sizes)
+    seats = csr.from_scipy(csr.to_scipy(patches._replace(lengths=places)).T.tocsr())
+    source, row_sizes = (
+        Patches(patches.indptr, patches.indices, starts, blocks),
+        np.empty(n, np.int64),
+    )
+
+    def assemble(indptr: Array) -> Graph:
+        out = Graph(indptr, np.empty(indptr[-1], np.int32), np.zeros(indptr[-1]))
+        rows = partial(assemble_rows, source, seats, out, row_sizes)
+        launch_with(lambda: np.full(n, -1, np.int32), rows, n, cost=3 * starts[-1] / n)
+        return out
+
+    assemble(np.zeros(1, np.int64))
+    return _weighted(assemble(offsets(row_sizes)), counts, row_power=-0.5, is_root=False)
+
+
+def _weighted(matrix: Graph, counts: Array, row_power: float, *, is_root: bool) -> Cost:
+    """The cost in the variables sqrt(counts) * y, whose plain norm is that of y over all rows."""
+    if (counts != 1).any():
+        matrix.lengths[:] *= (counts**row_power)[csr.tails(matrix)] * (counts**-0.5)[matrix.indices]
+    return Cost(csr.to_scipy(matrix), np.sqrt(counts / counts.sum()), is_root)

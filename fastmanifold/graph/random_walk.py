@@ -1,0 +1,81 @@
+"""The random walk that a kernel defines, and its slowest modes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmanifold.graph import csr
+from fastmanifold.graph.gaussian import GaussianKernel
+from fastmanifold.graph.spectrum import lowest_modes
+from fastmanifold.linalg.inverses import Cost, without
+from fastmanifold.linalg.krylov import Accuracy, SolverOptions, largest_eigenpairs
+from fastmanifold.linalg.scaling import block_width
+from fastmanifold.linalg.signs import column_signs
+from fastmanifold.runtime.types import Array
+
+_PRODUCTS = 300  # about what iterating takes for each eigenvector
+
+
+class WalkModes(NamedTuple):
+    rates: Array  # 1 - eigenvalue, ascending; the eigenvalue itself has lost their digits
+    functions: Array  # right eigenvectors as columns, of mean square 1 at equilibrium
+    steps: int
+
+
+class RandomWalk:
+    """P_ij is proportional to K_ij * loads_j. It is solved through a symmetric matrix S like it."""
+
+    def __init__(self, kernel: GaussianKernel, alpha: float) -> None:
+        self._kernel, self._multiply = kernel, kernel.operator()
+        weights = kernel.neighborhood.vertices.counts
+        weights = weights / weights.mean()
+        self.loads = weights * self._multiply(weights[None])[0] ** -alpha
+        self._degrees = self._multiply(self.loads[None])[0]
+        self._scales = np.sqrt(self.loads / self._degrees)  # S = scales K scales
+        equilibrium = self.loads * self._degrees
+        self._null = np.sqrt(equilibrium / equilibrium.sum())
+
+    def slowest_modes(
+        self, count: int, options: SolverOptions, rng: np.random.Generator
+    ) -> WalkModes:
+        neighborhood = self._kernel.neighborhood
+        if self._kernel.is_wide:
+            rates, vectors, steps = self._by_products(count, options, rng)
+        else:
+            rates, vectors, steps = lowest_modes(
+                self._laplacian(), neighborhood.graph, count, options, rng, products=_PRODUCTS
+            )
+        functions = (vectors / self._null).T
+        return WalkModes(
+            rates, functions * column_signs(functions, neighborhood.vertices.rows), steps
+        )
+
+    def _laplacian(self) -> Cost:
+        """I - S, with its diagonal summed from the edges, so that nothing cancels."""
+        edges, scales = self._kernel.edges, self._scales
+
+        def entries(rows: slice, part: slice, sizes: Array) -> Array:
+            return (
+                -(scales[rows].repeat(sizes) * scales.take(edges.indices[part]))
+                * edges.lengths[part]
+            )
+
+        diagonal = csr.to_scipy(edges) @ self.loads / self._degrees
+        return Cost(
+            csr.to_scipy(csr.with_diagonal(csr.map_edges(edges, entries), diagonal)), self._null
+        )
+
+    def _by_products(
+        self, count: int, options: SolverOptions, rng: np.random.Generator
+    ) -> tuple[Array, Array, int]:
+        """A wide kernel's eigenvalues fall fast, so no inverse is needed to part them."""
+        null, scales = self._null, self._scales
+
+        def apply(vectors: Array) -> Array:  # S, with its eigenvalue 1 moved to -1
+            return self._multiply(vectors * scales) * scales - np.outer(vectors @ null, 2 * null)
+
+        start = without(null, rng.uniform(-1, 1, (block_width(count, len(null)), len(null))))
+        values, vectors, _, steps = largest_eigenpairs(
+            apply, start, count, Accuracy(1e-9, 1e-14, 1.0), options
+        )
+        return 1 - values, vectors, steps

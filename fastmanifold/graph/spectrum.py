@@ -1,0 +1,165 @@
+"""The lowest modes of a cost matrix on a graph, by a route chosen from the graph, and checked.
+
+| Route | When |
+| Dense | The problem is small |
+| Krylov on the inverse, from a sparse factor | The graph's separators are small |
+| Davidson's method, with rough iterative solves | A factor would fill in |
+"""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmanifold.graph import csr
+from fastmanifold.graph.dijkstra import Dijkstra, find_strides, geodesic_coordinates
+from fastmanifold.graph.dissection import dissect
+from fastmanifold.kernels.csr import Graph
+from fastmanifold.kernels.dissection import COORDINATES
+from fastmanifold.linalg.blocks import row_norms
+from fastmanifold.linalg.dissection import Dissection
+from fastmanifold.linalg.inverses import Cost, exact_inverse, rough_inverse, without
+from fastmanifold.linalg.krylov import (
+    Accuracy,
+    Operator,
+    SolverOptions,
+    largest_eigenpairs,
+    takes_dense,
+)
+from fastmanifold.linalg.multifrontal import SparseFactor, factor_bytes
+from fastmanifold.runtime.arrays import inverse_permutation
+from fastmanifold.runtime.memory import available_memory, fits_in_memory
+from fastmanifold.runtime.messages import ConvergenceError
+from fastmanifold.runtime.types import Array
+
+_INVERSE_ACCURACY = Accuracy(1e-6, noise=1e-14)
+_TOL, _NOISE = 1e-5, 1e-13  # for residuals of the cost matrix itself
+_SHIFT = 1e-15  # of the diagonal; keeps the factor finite if there are more null vectors
+_SMALLEST_LEAF = 32
+_STEPS_PER_PRODUCT_ENTRY = 25  # dense multiply-adds that take as long as one sparse
+
+
+class Modes(NamedTuple):
+    values: Array  # ascending
+    vectors: Array  # orthonormal rows
+    steps: int
+
+
+def lowest_modes(
+    cost: Cost,
+    graph: Graph,
+    count: int,
+    options: SolverOptions,
+    rng: np.random.Generator,
+    *,
+    products: float,
+    pin: int | None = None,
+) -> Modes:
+    """The `count` smallest eigenpairs after the null vector.
+
+    `graph` measures distances among the vertices. `products` is about how many the iterative route
+    would take for each vector. For a root, `pin` is a vertex of its one closed group.
+    """
+    size, width = len(cost.null), count + 2
+    start = without(cost.null, rng.uniform(-1, 1, (min(width, size), size)))
+    solver = _Solver(cost, graph, count, options, pin)
+    if takes_dense(options, size, width):
+        return solver.directly(start, None)
+    affordable = _STEPS_PER_PRODUCT_ENTRY * products * width * cost.matrix.nnz
+    if options.name == "auto" and not solver.can_factor(affordable):
+        with suppress(ConvergenceError):
+            precondition = rough_inverse(cost)
+            return solver.directly(precondition(start), precondition)
+    if solver.dissection or solver.can_factor(np.inf):
+        return solver.by_factor(start)
+    raise ConvergenceError(
+        "A sparse factor would not fit in memory, and iterating "
+        + ("did not converge" if options.name == "auto" else "needs eigen_solver='auto'")
+        + ". The data probably has too many dimensions for so few neighbours, or the graph is "
+        "barely connected: raise n_neighbors or max_iter."
+    )
+
+
+class _Solver:
+    def __init__(
+        self, cost: Cost, graph: Graph, count: int, options: SolverOptions, pin: int | None
+    ) -> None:
+        self.cost, self.graph, self.count, self.options, self.pin = cost, graph, count, options, pin
+        self.accuracy = Accuracy(options.tol or _TOL, _NOISE, cost.norm)
+        self.dissection: Dissection | None = None
+
+    def directly(self, start: Array, precondition: Operator | None) -> Modes:
+        """As the largest eigenpairs of minus the cost, with the null vector moved to the far end."""
+        cost = self.cost
+
+        def apply(vectors: Array) -> Array:
+            return np.outer(vectors @ cost.null, -2 * cost.norm * cost.null) - cost.apply(vectors)
+
+        pairs = largest_eigenpairs(
+            apply, start, self.count, self.accuracy, self.options, precondition
+        )
+        return Modes(np.maximum(-pairs.values, 0), pairs.vectors, pairs.steps)
+
+    def can_factor(self, affordable: float) -> bool:
+        """Dissect, and say whether a factor takes less than so many steps and fits in memory."""
+        pattern = csr.from_scipy(self.cost.matrix)
+        if self.cost.is_root:
+            pattern = csr.symmetrize(pattern)
+        leaf = max(_SMALLEST_LEAF, len(pattern.indices) // len(self.cost.null))
+        largest = (
+            (affordable / 3) ** (1 / 3) if affordable < np.inf else (available_memory() / 48) ** 0.5
+        )
+        found = dissect(pattern, self._coordinates, leaf, int(largest))
+        if found is None or found.work > affordable:
+            return False
+        if fits_in_memory(1.2 * factor_bytes(found, is_symmetric=not self.cost.is_root)):
+            self.dissection = found
+        return self.dissection is not None
+
+    def by_factor(self, start: Array) -> Modes:
+        assert self.dissection is not None
+        order, cost = self.dissection.order, self.cost
+        inverse = self._factored_inverse(self.dissection)
+        pairs = largest_eigenpairs(inverse, start, self.count, _INVERSE_ACCURACY, self.options)
+        position_of = inverse_permutation(order)
+        # The images have had one more step of inverse iteration, which damps what the cost inflates.
+        vectors = _orthonormal_in_order(pairs.images).take(position_of, axis=1)
+        images = cost.apply(vectors)
+        values = np.vecdot(images, vectors)
+        if (row_norms(images - values[:, None] * vectors) <= self.accuracy.allowed(values)).all():
+            return Modes(np.maximum(values, 0), vectors, pairs.steps)
+
+        def precondition(residuals: Array) -> Array:  # the factor was too inexact to trust alone
+            return inverse(residuals.take(order, axis=1)).take(position_of, axis=1)
+
+        return self.directly(np.vstack([vectors, start[self.count :]]), precondition)
+
+    def _factored_inverse(self, dissection: Dissection) -> Operator:
+        cost, order = self.cost, dissection.order
+        pin = int(np.argmax(cost.null)) if self.pin is None else self.pin
+        pin = int(np.argmax(order == pin))
+
+        def pinned(graph: Graph) -> Graph:
+            diagonal = np.flatnonzero(graph.indices == csr.tails(graph))
+            graph.lengths[diagonal] *= 1 + _SHIFT
+            graph.lengths[diagonal[pin]] *= 2
+            return graph
+
+        if cost.is_root:
+            sides = [csr.renumber(csr.from_scipy(m), order) for m in (cost.matrix, cost.transposed)]
+        else:
+            sides = [dissection.graph]
+        factor = SparseFactor(dissection, *map(pinned, sides))
+        self.dissection = None  # frees its copy of the matrix
+        return exact_inverse(cost.null[order], factor.solve, pin if cost.is_root else None)
+
+    @cached_property
+    def _coordinates(self) -> Array:
+        return geodesic_coordinates(Dijkstra(self.graph, find_strides(self.graph)), COORDINATES)
+
+
+def _orthonormal_in_order(vectors: Array) -> Array:
+    """Gram-Schmidt, for rows that are nearly orthogonal already."""
+    vectors = vectors / row_norms(vectors)[:, None]
+    return np.linalg.inv(np.linalg.cholesky(vectors @ vectors.T)) @ vectors

@@ -1,0 +1,105 @@
+"""The pseudo-inverse of a cost matrix: exactly, from a sparse factor, or roughly, by iterating."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import bicgstab, cg
+
+from fastmanifold.linalg.krylov import Operator
+from fastmanifold.runtime.messages import ConvergenceError
+from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.types import Array
+
+_ROUGH_TOL, _ROUGH_STEPS = 0.03, 300
+_NULL_TOL, _NULL_STEPS = 1e-9, 1500
+
+
+@dataclass
+class Cost:
+    """A semidefinite matrix with one known null vector: `matrix`, or matrix' matrix if `is_root`.
+
+    Squaring a root would square its condition number, so that is never done.
+    """
+
+    matrix: sp.csr_array
+    null: Array  # of unit length
+    is_root: bool = False
+
+    @cached_property
+    def transposed(self) -> sp.csr_array:
+        return self.matrix.T.tocsr() if self.is_root else self.matrix
+
+    @cached_property
+    def norm(self) -> float:
+        """An upper bound on the largest eigenvalue."""
+        row_sums = [
+            abs(m).sum(axis=1).max() for m in (self.matrix, self.transposed)[: 1 + self.is_root]
+        ]
+        return float(np.prod(row_sums))
+
+    def apply(self, vectors: Array) -> Array:
+        images = multiply_rows(self.matrix, vectors)
+        return multiply_rows(self.transposed, images) if self.is_root else images
+
+
+def multiply_rows(matrix: sp.csr_array, vectors: Array) -> Array:
+    """The matrix times each row of `vectors`."""
+    if len(vectors) > 16:
+        return np.ascontiguousarray((matrix @ vectors.T).T)
+    return _map_rows(matrix.__matmul__, vectors, cost=matrix.nnz)
+
+
+def without(direction: Array, vectors: Array) -> Array:
+    """Rows less their parts along a unit vector."""
+    return vectors - np.multiply.outer(vectors @ direction, direction)
+
+
+def exact_inverse(null: Array, solve: Callable[..., Array], pin: int | None) -> Operator:
+    """From a factor of the matrix with one diagonal entry raised; `pin` is that one's, for a root.
+
+    Raising it makes the matrix invertible, yet changes no solution of a consistent system.
+    """
+    if pin is None:
+        return lambda vectors: without(null, solve(without(null, vectors)))
+    left_null = solve(np.eye(1, len(null), pin), transposed=True)[0]
+    left_null /= np.linalg.norm(left_null)
+    return lambda vectors: without(
+        null, solve(without(left_null, solve(without(null, vectors), transposed=True)))
+    )
+
+
+def rough_inverse(cost: Cost) -> Operator:
+    """Good enough to precondition. Raises ConvergenceError if iterating on a root is hopeless."""
+    matrix, transposed, null = cost.matrix, cost.transposed, cost.null
+    rough = {"rtol": _ROUGH_TOL, "maxiter": _ROUGH_STEPS}
+    if cost.is_root:
+        change, failed = bicgstab(
+            transposed, transposed @ null, rtol=_NULL_TOL, maxiter=_NULL_STEPS
+        )
+        if failed:
+            raise ConvergenceError("Iterative solves do not converge on this neighbour graph.")
+        left_null = (null - change) / np.linalg.norm(null - change)
+
+    def solve(vector: Array) -> Array:
+        vector = without(null, vector)
+        vector /= np.linalg.norm(vector)  # SciPy's tests for breakdown are absolute
+        if not cost.is_root:
+            return without(null, cg(matrix, vector, **rough)[0])
+        halfway = without(left_null, bicgstab(transposed, vector, **rough)[0])
+        return without(null, bicgstab(matrix, halfway, **rough)[0])
+
+    return lambda vectors: _map_rows(solve, vectors, cost=30.0 * matrix.nnz)
+
+
+def _map_rows(function: Callable[[Array], Array], vectors: Array, cost: float) -> Array:
+    out = np.empty_like(vectors)
+
+    def run(start: int, stop: int) -> None:
+        for i in range(start, stop):
+            out[i] = function(vectors[i])
+
+    launch(run, len(vectors), cost=cost + 1)
+    return out
