@@ -1,6 +1,7 @@
 """Slow, obvious references. None of them calls the library."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 
 def nearest(distances, k, skip_self=True):
@@ -66,3 +67,47 @@ def residual_variance(distances, embedding):
     i, j = np.triu_indices(len(distances), 1)
     embedded = np.sqrt(np.cumsum((embedding[i] - embedding[j]) ** 2, axis=1))
     return [1 - np.corrcoef(distances[i, j], column)[0, 1] ** 2 for column in embedded.T]
+
+
+def lle_residual(X, k, reg=1e-3):
+    """I - W, for standard LLE."""
+    residual = np.eye(len(X))
+    for i, near in enumerate(nearest(cdist(X, X), k)[1]):
+        gram = (X[near] - X[i]) @ (X[near] - X[i]).T
+        weights = np.linalg.solve(gram + reg * np.trace(gram) * np.eye(k), np.ones(k))
+        residual[i, near] -= weights / weights.sum()
+    return residual
+
+
+def hessian_cost(X, k, d):
+    """Donoho and Grimes's quadratic form; a point that nobody lists joins its own patch."""
+    lists, cost = nearest(cdist(X, X), k)[1], np.zeros((len(X), len(X)))
+    for i, patch in enumerate(lists):
+        patch = patch if i in lists else np.r_[patch, i]
+        tangent = np.linalg.svd(X[patch] - X[patch].mean(axis=0))[0][:, :d]
+        squares = [tangent[:, a] * tangent[:, b] for a in range(d) for b in range(a, d)]
+        hessian = np.linalg.qr(np.column_stack([np.ones(len(patch)), tangent, *squares]))[0][
+            :, d + 1 :
+        ]
+        cost[np.ix_(patch, patch)] += hessian @ hessian.T
+    return cost
+
+
+def markov_matrix(kernel, alpha):
+    """The transition matrix and its equilibrium."""
+    kernel = kernel / np.outer(kernel.sum(axis=1), kernel.sum(axis=1)) ** alpha
+    return kernel / kernel.sum(axis=1, keepdims=True), kernel.sum(axis=1) / kernel.sum()
+
+
+def diffusion_modes(kernel, alpha, count):
+    transition, equilibrium = markov_matrix(kernel, alpha)
+    root = np.sqrt(equilibrium)[:, None]
+    values, vectors = np.linalg.eigh(root * transition / root.T)
+    return values[::-1][1 : count + 1], fix_signs((vectors / root)[:, ::-1][:, 1 : count + 1])
+
+
+def local_kernel(distances, k):
+    reach = nearest(distances, k)[0][:, -1]
+    return np.exp(-4 * (knn_edges(distances, k) / np.maximum.outer(reach, reach)) ** 2) + np.eye(
+        len(reach)
+    )

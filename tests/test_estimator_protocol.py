@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastmanifold as fm
 
-WITH_METRIC = [fm.Isomap, fm.ClassicalMDS]
+WITH_METRIC = [fm.Isomap, fm.LocallyLinearEmbedding, fm.DiffusionMap, fm.ClassicalMDS]
 ESTIMATORS = [*WITH_METRIC]
 each_estimator = pytest.mark.parametrize("method", ESTIMATORS)
 each_with_metric = pytest.mark.parametrize("method", WITH_METRIC)

@@ -8,10 +8,13 @@ import scipy.sparse as sp
 from inputs import BLOB, CIRCLE, ROLL, TWO_BLOBS, assert_close, in_more_columns
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances
 
 import fastmanifold as fm
 
-pytestmark = pytest.mark.parametrize("method", [fm.Isomap])
+pytestmark = pytest.mark.parametrize(
+    "method", [fm.Isomap, fm.LocallyLinearEmbedding, fm.DiffusionMap]
+)
 
 
 def unit_columns(embedding):
@@ -52,6 +55,26 @@ def test_multiples_are_repeats_under_cosine(method, dtype):
     X = np.r_[BLOB, 2 * BLOB, 3 * BLOB].astype(dtype)
     first, *others = np.split(method(metric="cosine").fit_transform(X), 3)
     assert_array_equal(others, [first, first])
+
+
+def test_repeats_in_distances_from_dot_products(method):
+    X = np.repeat(ROLL[:200], 15, axis=0) + 0.1
+    given = method(metric="precomputed").fit_transform(pairwise_distances(X))
+    assert_close(given, method().fit_transform(X), 1e-5)
+
+
+def test_rows_in_distant_groups_stay_distinct(method):
+    X = np.c_[np.repeat([0, 1e8], 300), ROLL[:600]].astype(np.float32)
+    with pytest.warns(fm.FastManifoldWarning) as seen:
+        assert method(1).fit(X).graph_.data.min() > 0
+    assert "2 parts" in str(seen[0].message)
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint8, np.uint64])
+def test_numpy_integers_as_parameters(method, kind):
+    model = method(kind(2), n_neighbors=kind(10), max_iter=kind(127), random_state=kind(0))
+    assert_array_equal(model.fit_transform(ROLL), method(n_neighbors=10).fit_transform(ROLL))
+    assert isinstance(model.n_neighbors, kind)
 
 
 def test_too_few_distinct_rows(method):

@@ -36,6 +36,7 @@ def test_matches_the_definition(n, solver, rng):
         {"n_neighbors": 12},
         {"n_neighbors": None, "radius": 3.5},
         {"n_neighbors": 9, "metric": "manhattan"},
+        {"n_neighbors": 9, "p": 1},
         {"n_neighbors": 9, "metric": "cosine"},
         {"n_neighbors": 9, "metric": "sqeuclidean"},
         {"n_neighbors": 9, "metric": "minkowski", "p": 3},
@@ -177,10 +178,33 @@ class TestLandmarks:
         assert model.landmarks_ is not None
         assert model.eigenvalues_.sum() == pytest.approx(exact.eigenvalues_.sum(), rel=0.01)
 
+    @pytest.mark.filterwarnings("ignore:With . landmarks")
     @pytest.mark.parametrize("count", [3, 4, 299])
     def test_extreme_counts(self, count):
         embedding = fm.Isomap(n_landmarks=count).fit_transform(BLOB * [9, 3, 0])
         assert disparity(embedding, BLOB[:, :2] * [9, 3]) < 0.1
+
+    @pytest.mark.parametrize("far", [1e6, 3e6])
+    def test_a_far_outlier_leaves_the_second_column_right(self, far):
+        X = np.r_[fm.datasets.make_swiss_roll(21_000)[0], [[far, 0, 0]]]
+        model, exact = fm.Isomap().fit(X), fm.Isomap(n_landmarks=None).fit(X)
+        assert_allclose(model.eigenvalues_, exact.eigenvalues_, rtol=0.01)
+        assert np.corrcoef(model.embedding_[:, 1], exact.embedding_[:, 1])[0, 1] > 0.999
+
+    @pytest.mark.filterwarnings("ignore::fastmanifold.FastManifoldWarning")
+    @pytest.mark.parametrize("count", [3, 6])
+    @pytest.mark.parametrize("seed", range(8))
+    def test_very_few_on_clusters_find_the_main_axis(self, count, seed):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(200, 2)) + 50 * rng.integers(0, 6, (200, 1))
+        model = fm.Isomap(n_landmarks=count).fit(X)
+        assert abs(np.corrcoef(model.embedding_[:, 0], X[:, 0])[0, 1]) > 0.99
+        assert 0 <= model.landmark_error_ <= 1
+
+    @pytest.mark.parametrize("scale", [1e-28, 1e28])
+    def test_extreme_scales(self, scale):
+        model = fm.Isomap(metric="sqeuclidean", n_landmarks=50)
+        assert_close(model.fit_transform(ROLL * scale) / scale**2, model.fit_transform(ROLL), 1e-4)
 
     def test_too_few_fall_back_to_exact(self, monkeypatch, rng):
         monkeypatch.setattr("fastmanifold.graph.geodesic_scaling.MOST_EXACT_POINTS", 100)

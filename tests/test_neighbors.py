@@ -130,6 +130,24 @@ def test_statistics_come_from_the_training_rows(metric):
     assert_allclose(nearest_neighbors(BLOB, 4, queries=ROLL[:9], metric=metric)[0], expected)
 
 
+def test_mahalanobis_ignores_the_scale_of_columns():
+    scaled, plain = (
+        nearest_neighbors(X, 3, metric="mahalanobis") for X in (BLOB * [1e-5, 1, 1e5], BLOB)
+    )
+    assert_allclose(scaled, plain)
+
+
+def test_extreme_values():
+    with pytest.raises(ValueError, match="underflow"):
+        nearest_neighbors(BLOB * 1e-12, 3, metric="minkowski", p=30)
+    with pytest.raises(ValueError, match="overflow"):
+        nearest_neighbors(BLOB * 1e12, 3, metric="minkowski", p=30)
+    found = nearest_neighbors(BLOB, 3, queries=BLOB[:1] * 1e-200, metric="cosine")
+    assert_allclose(
+        found, nearest_neighbors(BLOB, 3, queries=BLOB[:1], metric="cosine"), atol=1e-15
+    )
+
+
 def test_callable_metric():
     found = nearest_neighbors(BLOB[:40], 3, metric=lambda a, b: np.abs(a - b).sum())
     assert_allclose(found, nearest_neighbors(BLOB[:40], 3, metric="manhattan"))
@@ -172,7 +190,6 @@ def test_approximate_lists_are_nearly_right_and_their_distances_exact():
         ({"metric": "nonsense"}, "metric='nonsense' cannot be used"),
         ({"metric": lambda a, b: -1.0}, "negative, infinite or NaN"),
         ({"metric": "minkowski", "p": -1}, "p must be a positive number"),
-        ({"metric": "minkowski", "p": 5000, "n_neighbors": 200}, "overflow"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"verbose": "yes"}, "verbose"),
     ],

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -21,10 +22,14 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _fitting(self, X: MatrixLike) -> Iterator[None]:
         """Around a fit. One that fails or is interrupted leaves the model as it was."""
         before = vars(self).copy()
+        # Arithmetic on a small NumPy integer would overflow, so the fit sees Python's.
+        narrow = {name: value for name, value in before.items() if isinstance(value, np.integer)}
         try:
+            vars(self).update({name: int(value) for name, value in narrow.items()})
             with execution(self.n_jobs, self.verbose):
                 validate_data(self, X, skip_check_array=True)
                 yield
+            vars(self).update(narrow)
         except BaseException:
             self.__dict__ = before
             raise

@@ -44,7 +44,7 @@ class Isomap(GraphEmbedding):
         "correlation". Other names and functions go to `scipy.spatial.distance.cdist`.
         "precomputed" takes a dense matrix of distances, or a sparse graph whose edges are all used.
     p : float, default=2
-        The power of the Minkowski metric.
+        The power of the Minkowski metric, which replaces "euclidean" unless this is 2.
     metric_params : dict, optional
         More arguments for the metric.
     neighbors_algorithm : {"auto", "approximate"}, default="auto"

@@ -118,7 +118,7 @@ class LocallyLinearEmbedding(GraphEmbedding):
 
             neighborhood = build_neighborhood(vertices, k)
             lists, core = connect_lists(neighborhood, self.on_disconnected)
-            cost = self._cost(lists, _training_grams(vertices, lists), vertices.counts)
+            cost = self._cost(lists, _training_grams(vertices), vertices.counts)
             modes = lowest_modes(
                 cost,
                 neighborhood.graph,
@@ -156,7 +156,8 @@ class LocallyLinearEmbedding(GraphEmbedding):
     def _place(self, queries: Matrix, links: Graph) -> Array:
         index = self._neighborhood.vertices.index
         if index.metric.is_precomputed:
-            grams = distance_grams(links, self._between)
+            reach = links.lengths.reshape(queries.shape[0], -1)
+            grams = distance_grams(lambda rows, _: reach[rows[:, 0]], self._between)
         else:
             grams = feature_grams(queries, index.points)
         weights = lle_cost.rebuilding_weights(links, grams, self.reg)
@@ -173,7 +174,7 @@ class LocallyLinearEmbedding(GraphEmbedding):
         return fewest[self.method]
 
 
-def _training_grams(vertices: Vertices, lists: Graph) -> Grams:
+def _training_grams(vertices: Vertices) -> Grams:
     if isinstance(vertices.index, PrecomputedIndex):
-        return distance_grams(lists, vertices.index.between)
+        return distance_grams(vertices.index.between, vertices.index.between)
     return feature_grams(vertices.index.points, vertices.index.points)

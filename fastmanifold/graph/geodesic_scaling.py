@@ -29,6 +29,8 @@ _MOST_POINTS_TO_FALL_BACK = 200_000  # to an exact fit, if the most landmarks ar
 # Less than is promised, since these are estimates, though mostly too high by three times or more.
 _MOST_DISPARITY, _MOST_VARIANCE_LOST = 8e-4, 5e-3
 _TIE, _FEWEST_TO_CALL_A_TIE = 0.03, 512
+_USELESS_DISPARITY = 0.5
+_MOST_COLUMN_ERROR = 0.25  # the disparity overlooks columns that are small beside the first
 _ERROR_SAMPLE = 256
 
 
@@ -106,7 +108,16 @@ def scale_geodesics(
         result = solver.exactly(options)
     else:
         result = solver.finish(*solver.fit_landmarks(n_landmarks))
+        if result.error > _USELESS_DISPARITY:
+            _warn_of_too_few(n_landmarks, result.error)
     return replace(result, scaling=result.scaling.oriented(vertices.rows))
+
+
+def _warn_of_too_few(count: int, disparity: float) -> None:
+    warn(
+        f"With {count:,} landmarks the estimated disparity to exact Isomap is {disparity:.1e}. "
+        "Give a larger n_landmarks, or None for an exact fit."
+    )
 
 
 def _stratified_sample(weights: Array, draws: Array) -> Array:
@@ -129,7 +140,7 @@ class _Solver:
         self._latest: LandmarkFit | None = None
 
     def exactly(self, options: SolverOptions, start: LandmarkFit | None = None) -> GeodesicScaling:
-        squares = SquaredDistances(self.geodesics.all_pairs(), may_round=True)
+        squares = SquaredDistances(self.geodesics.all_pairs(), self.geodesics.table_dtype)
         if start is None and not squares.is_kept and options.name == "auto":  # products are dear
             start, _ = self.fit_landmarks(max(256, 4 * self.width))
         guess = None if start is None else start.leading_vectors(self.width)
@@ -146,27 +157,28 @@ class _Solver:
         n, count = len(self.weights), max(_FIRST_LANDMARKS, 4 * self.width)
         while True:
             fit, shortfall = self.fit_landmarks(count)
+            if self.geodesics.table_dtype is np.float64 and not fit.is_resolved:
+                break  # beside a very distant outlier, only an exact fit sees the other columns
             are_tied = shortfall.gap < _TIE and count >= _FEWEST_TO_CALL_A_TIE
-            if shortfall.disparity <= _MOST_DISPARITY or (
+            is_close = shortfall.disparity <= _MOST_DISPARITY or (
                 are_tied and shortfall.variance <= _MOST_VARIANCE_LOST
-            ):
+            )
+            if is_close and shortfall.worst_column <= _MOST_COLUMN_ERROR:
                 return self.finish(fit, shortfall)
             if 2 * count > min(_MOST_LANDMARKS, n // 8) or not fits_in_memory(8.0 * count * n):
                 break
             count *= 2
         if n <= _MOST_POINTS_TO_FALL_BACK:
             return self.exactly(options, fit)
-        warn(
-            f"With {count:,} landmarks the estimated disparity to exact Isomap is still "
-            f"{shortfall.disparity:.1e}. Give a larger n_landmarks, or None for an exact fit."
-        )
+        _warn_of_too_few(count, shortfall.disparity)
         return self.finish(fit, shortfall)
 
     def fit_landmarks(self, count: int) -> tuple[LandmarkFit, Shortfall]:
         """Grow the sample to `count` landmarks, by way of half as many to compare with."""
         new = count - len(self._sample.chosen)
         require_memory(
-            4.0 * new * len(self.weights) + 48.0 * count**2,
+            np.dtype(self.geodesics.table_dtype).itemsize * new * len(self.weights)
+            + 48.0 * count**2,
             f"Keeping the distances to {count:,} landmarks",
             "Lower n_landmarks or n_components.",
         )
@@ -192,7 +204,7 @@ class _Solver:
         return self._latest
 
     def _rows(self, sources: Array) -> Array:
-        return self.geodesics.rows(sources, dtype=np.float32)
+        return self.geodesics.rows(sources, dtype=self.geodesics.table_dtype)
 
     def _random_vertices(self, count: int) -> Array:
         return _stratified_sample(self.weights, self.rng.random(count))

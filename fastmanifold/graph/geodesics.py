@@ -1,6 +1,7 @@
 """Shortest paths in a graph. The method is chosen from the work, and changes only the rounding."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,10 @@ def shortest_paths(
     with execution(n_jobs, verbose):
         if not sp.issparse(graph):
             graph = np.asarray(graph)
-            graph = check_matrix(np.where(graph == np.inf, 0, graph), name="graph")
+            is_absent = graph == np.inf
+            graph = check_matrix(
+                np.where(is_absent, 0, graph) if is_absent.any() else graph, name="graph"
+            )
         matrix = check_matrix(sp.csr_array(graph), name="graph")
         check_distances(matrix, square=True, name="graph")
         vertices = np.arange(matrix.shape[0])
@@ -70,6 +74,14 @@ class Geodesics:
 
     def searcher(self) -> Dijkstra:
         return Dijkstra(self.graph, self._strides)
+
+    @cached_property
+    def table_dtype(self) -> type:
+        """float32, unless a far outlier's or part's rounding errors would drown the short distances."""
+        search = self.searcher()
+        search.run(self.size // 2)
+        short, longest = np.percentile(search.distances, 5), search.distances.max()
+        return np.float32 if 1e-30 < longest < min(100 * short, 1e30) else np.float64
 
     def rows(self, sources: Array, targets: Array | None = None, dtype: Any = float) -> Array:
         """The distances from each source to each target (by default, each vertex)."""

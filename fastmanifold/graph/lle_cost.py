@@ -88,7 +88,18 @@ def tangent_cost(
     )
     _, groups = connected_components(shared, directed=False)
     patches = _with_centers(lists, np.flatnonzero(groups != groups[leaders]))
-    return _assembled(patches, patches, grams, blocks, counts)
+    k = np.diff(lists.indptr).min()
+
+    def blocks_with_bridges(batch: Array) -> Array:
+        """An affine fit would absorb a distant bridge, so it is drawn in to the patch's edge."""
+        if batch.shape[1] > k:
+            squares = alignment.diagonals(batch)
+            edge = squares[:, :k].max(axis=1, keepdims=True)
+            scales = np.sqrt(edge / np.maximum(squares, edge))
+            batch = batch * scales[:, :, None] * scales[:, None]
+        return blocks(batch)
+
+    return _assembled(patches, patches, grams, blocks_with_bridges, counts)
 
 
 def _with_centers(lists: Graph, vertices: Array) -> Graph:

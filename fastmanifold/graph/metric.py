@@ -52,11 +52,14 @@ class Metric:
         params = dict(params or {})
         if name == "precomputed":
             return cls(name)
+        if name == "euclidean" and p != 2:  # scripts for scikit-learn give `p` alone
+            name = "minkowski"
         power = _POWERS.get(name) if isinstance(name, str) else None
         if name == "minkowski":
             power = params.pop("p", p)
             if power != np.inf:
                 check_number(power, "p", positive=True)
+                _refuse_underflow(X, power)
         # Centring, or a largest difference, cannot be had from the shared columns of sparse rows.
         needs_dense = sp.issparse(X) and (name == "correlation" or power == np.inf)
         if power is not None and power >= 1 and not params and not needs_dense:
@@ -96,6 +99,8 @@ class Metric:
 
         def normalize(start: int, stop: int) -> None:
             rows = X[start:stop].astype(float)
+            if (np.abs(rows[:, 0]) < 1e-100).any():  # the squares of a tiny row would underflow
+                np.ldexp(rows, -np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1], out=rows)
             if self.name == "correlation":
                 rows -= rows.mean(axis=1, keepdims=True)
             unit[start:stop] = rows / np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
@@ -179,7 +184,18 @@ def _statistics_for(name: MetricName, X: Matrix, given: dict[str, Any]) -> dict[
         )
     if missing == "V":
         return {"V": X.var(axis=0, ddof=1, dtype=float)}
-    return {"VI": np.linalg.pinv(np.atleast_2d(np.cov(X, rowvar=False)), hermitian=True)}
+    covariance = np.atleast_2d(np.cov(X, rowvar=False))
+    spreads = np.sqrt(covariance.diagonal())
+    scales = np.outer(*[np.where(spreads, spreads, 1)] * 2)  # or small columns would count as noise
+    return {"VI": np.linalg.pinv(covariance / scales, hermitian=True) / scales}
+
+
+def _refuse_underflow(X: Matrix, p: float) -> None:
+    if p > 6 and 0 < (spread := float(X.max() - X.min())) < 1e3 * 1e-300 ** (1 / p):
+        raise ValueError(
+            f"With p={p:g}, the distances of data that spans {spread:g} underflow. Lower p, "
+            "or rescale the data."
+        )
 
 
 def _refuse_rows_without_direction(X: Matrix, name: str) -> None:

@@ -132,6 +132,8 @@ def build_neighborhood(
     With `radius="auto"`, `n_neighbors` is how many the radius should give.
     """
     if vertices.given_graph is not None:
+        if radius is not None:
+            raise ValueError("A precomputed sparse graph is used as it is, so it takes no radius.")
         return Neighborhood(vertices, vertices.given_graph, n_neighbors)
     if radius is not None:
         graph, radius = radius_edges(vertices.index, radius, n_neighbors, vertices.of_row, remedy)

@@ -128,7 +128,7 @@ def radius_graph(
     with execution(n_jobs, verbose):
         X, measure = check_points(X, metric, p, metric_params)
         index = build_index(measure.prepare(X), measure)
-        graph, _ = radius_edges(index, radius, min_neighbors, np.arange(X.shape[0]))
+        graph, _ = radius_edges(index, radius, int(min_neighbors), np.arange(X.shape[0]))
         return csr.export(graph, X.dtype)
 
 
@@ -137,7 +137,7 @@ def _nearest(
 ) -> tuple[Array, Array]:
     check_choice(algorithm, "neighbors_algorithm", NEIGHBOR_ALGORITHMS)
     check_neighbor_count(k, X.shape[0], among_themselves=queries is None)
-    points = metric.prepare(X)
+    points, k = metric.prepare(X), int(k)
     if algorithm == "approximate" and queries is None:
         return approximate_nearest(points, metric, k, random_state)
     surplus = None if metric.norm is None else _surplus_repeats(points, k + 1)

@@ -8,7 +8,6 @@ import numpy as np
 from fastmanifold.graph import csr
 from fastmanifold.graph.metric import Metric, as_kernel_rows
 from fastmanifold.graph.search import build_index
-from fastmanifold.kernels.csr import Graph
 from fastmanifold.kernels.local_gram import WIDTH, fill_grams
 from fastmanifold.linalg.alignment import affine_weights, diagonals
 from fastmanifold.runtime.arrays import dense
@@ -18,6 +17,7 @@ from fastmanifold.runtime.types import Array, Matrix
 
 #: grams(rows, lists) gives the Gram matrix of each list of points, seen from that row's centre.
 Grams = Callable[[Array, Array], Array]
+Distances = Callable[[Array, Array], Array]
 
 _BATCH_ENTRIES = 1 << 16
 
@@ -36,11 +36,11 @@ def feature_grams(centers: Matrix, points: Matrix) -> Grams:
     return grams
 
 
-def distance_grams(links: Graph, between: Callable[[Array, Array], Array]) -> Grams:
-    """By the law of cosines, from the links' lengths and the distances `between` two points."""
+def distance_grams(from_center: Distances, between: Distances) -> Grams:
+    """By the law of cosines, from distances `from_center` to a point and `between` two points."""
 
     def grams(rows: Array, lists: Array) -> Array:
-        reach = links.lengths[links.indptr[rows, None] + np.arange(lists.shape[1])]
+        reach = from_center(rows[:, None], lists)
         a, b = np.broadcast_arrays(lists[:, :, None], lists[:, None])
         apart = np.minimum(between(a, b), reach[:, :, None] + reach[:, None])
         values, vectors = np.linalg.eigh(
@@ -52,7 +52,7 @@ def distance_grams(links: Graph, between: Callable[[Array, Array], Array]) -> Gr
     return grams
 
 
-def remember_near_pairs(distances: Array, lists: Array) -> Callable[[Array, Array], Array]:
+def remember_near_pairs(distances: Array, lists: Array) -> Distances:
     """A `between` that knows the pairs on these lists; any other lies at least past both lists."""
     known = csr.export(csr.symmetrize(csr.from_lists(distances, lists)), float)
     return partial(_look_up, known, distances[:, -1].copy())

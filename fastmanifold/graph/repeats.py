@@ -13,24 +13,35 @@ from fastmanifold.runtime.types import Array, Matrix
 from fastmanifold.runtime.validation import read_only
 
 _SPREAD_SAMPLE = 48
-_ROUNDING = {np.dtype(np.float64): 1e-10, np.dtype(np.float32): 2e-7}
+_DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-10, 2e-7
+_DOUBLE_NOISE = 3e-12
+_SHARE_OF_SPACING = 1e-4
 
 
 def rounding_tolerance(points: Matrix, metric: Metric) -> float:
     """The distance, in search units, up to which two rows count as the same.
 
-    It is a share of the typical distance, which unlike the largest is safe from outliers.
+    It is a share of the median distance, which unlike the largest is safe from outliers.
     """
     sample = evenly_spaced(points.shape[0], _SPREAD_SAMPLE)
     if metric.is_precomputed:
         distances = points[np.ix_(sample, sample)]
+        rounding = noise = _SINGLE_ROUNDING  # if they came from dot products, half the digits
     else:
         distances = metric.pairwise(points[sample], points[sample])
-    middle = distances.size // 2
-    typical = float(np.partition(distances, middle, axis=None)[middle])
+        is_double = points.dtype == np.float64
+        rounding, noise = (_DOUBLE_ROUNDING, _DOUBLE_NOISE) if is_double else (_SINGLE_ROUNDING, 0)
+    typical = _middle(distances)
+    spacing = _middle(distances.min(axis=1, where=distances > 0, initial=np.inf))
+    tolerance = rounding * typical
+    if spacing > noise * typical:  # then the median may only be the gap between distant groups
+        tolerance = min(tolerance, _SHARE_OF_SPACING * spacing)
     # Scaling a row to unit length rounds it, however alike the rows are.
-    floor = 2 * float(np.finfo(points.dtype).eps) if metric.is_angular else 0.0
-    return max(_ROUNDING[points.dtype] * typical, floor)
+    return max(tolerance, 2 * float(np.finfo(points.dtype).eps) if metric.is_angular else 0.0)
+
+
+def _middle(values: Array) -> float:
+    return float(np.partition(values, values.size // 2, axis=None)[values.size // 2])
 
 
 def first_occurrences(points: Matrix, tolerance: float = 0.0) -> Array | None:

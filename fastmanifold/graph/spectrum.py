@@ -35,7 +35,7 @@ from fastmanifold.runtime.types import Array
 
 _INVERSE_ACCURACY = Accuracy(1e-6, noise=1e-14)
 _TOL, _NOISE = 1e-5, 1e-13  # for residuals of the cost matrix itself
-_SHIFT = 1e-15  # of the diagonal; keeps the factor finite if there are more null vectors
+_SHIFT = 4e-15  # of the diagonal; keeps the factor finite if there are more null vectors
 _SMALLEST_LEAF = 32
 _STEPS_PER_PRODUCT_ENTRY = 25  # dense multiply-adds that take as long as one sparse
 
@@ -86,7 +86,8 @@ class _Solver:
         self, cost: Cost, graph: Graph, count: int, options: SolverOptions, pin: int | None
     ) -> None:
         self.cost, self.graph, self.count, self.options, self.pin = cost, graph, count, options, pin
-        self.accuracy = Accuracy(options.tol or _TOL, _NOISE, cost.norm)
+        noise = max(_NOISE, 3 * _SHIFT * len(cost.null) ** 0.5)  # the shift gathers at the pin
+        self.accuracy = Accuracy(options.tol or _TOL, noise, cost.norm)
         self.dissection: Dissection | None = None
 
     def directly(self, start: Array, precondition: Operator | None) -> Modes:

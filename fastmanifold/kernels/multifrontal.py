@@ -83,7 +83,12 @@ def factor_nodes(
         blas("dgetrf", (own, own, front, size, pivots, status))
         _right_sides(front, own, size, 1, size, right)
         blas("dgetrs", ("N", own, size, front, size, pivots, right, own, status))
-        if not factor.is_symmetric:
+        if factor.is_symmetric:  # and so must the solves be, even where rounding dominates them
+            for j in range(own):
+                for i in range(j):
+                    mean = (right[j * own + i] + right[i * own + j]) / 2
+                    right[j * own + i] = right[i * own + j] = mean
+        else:
             _right_sides(front, own, size, size, 1, left)
             blas("dgetrs", ("T", own, size, front, size, pivots, left, own, status))
         blas(

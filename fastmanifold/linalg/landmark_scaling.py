@@ -12,6 +12,7 @@ import numpy as np
 
 from fastmanifold.linalg.krylov import dense_eigenpairs
 from fastmanifold.linalg.scaling import Placement, Scaling, positive_spectrum
+from fastmanifold.runtime.arrays import evenly_spaced
 from fastmanifold.runtime.threads import launch_with
 from fastmanifold.runtime.types import Array
 
@@ -33,22 +34,29 @@ class DistanceTable:
         old, total = len(self.sources), self.weights.sum()
         self.sources = np.r_[self.sources, sources]
         self.batches.append(rows)
+        # Rough means come off first, or a distant source's large squares would cancel.
+        rough = self.squares(evenly_spaced(len(self.weights), 9))
+        rough = np.r_[self.means, np.median(rough[old:], axis=1)]
 
         def add(sums: Array, columns: slice) -> None:
             squares = self.squares(columns)
+            squares -= rough[:, None]
             weighted = squares[old:] * self.weights[columns]
             sums[:, :-1] += weighted @ squares.T
             sums[:, -1] += weighted.sum(axis=1)
 
         parts = self._for_blocks(lambda: np.zeros((len(rows), len(self.sources) + 1)), add)
         sums = np.sum(parts, axis=0)
-        self.means = np.r_[self.means, sums[:, -1] / total]
-        new = sums[:, :-1] - total * np.outer(self.means[old:], self.means)
+        rest = np.r_[np.zeros(old), sums[:, -1] / total]
+        self.means, new = rough + rest, sums[:, :-1] - total * np.outer(rest[old:], rest)
         self.gram = np.block([[self.gram, new[:, :old].T], [new]])
 
     def squares(self, columns: slice | Array) -> Array:
+        """Less a typical entry of each column, which scaling ignores but rounding would not."""
         block = np.vstack([batch[:, columns] for batch in self.batches], dtype=float)
-        return np.square(block, out=block)
+        np.square(block, out=block)
+        block -= np.minimum(block[0], block[self.n_probes // 2])
+        return block
 
     def place_all(self, placement: Placement) -> Array:
         out = np.empty((len(self.weights), len(placement.offset)))
@@ -87,7 +95,8 @@ class LandmarkFit:
         basis = centering.T @ directions[is_real].T / np.sqrt(strengths[is_real])
         at_sources = (table.squares(table.sources[: used.stop])[used].T - table.means[used]) @ basis
         images = -0.5 * table.gram[: used.stop, used] @ basis  # but for a constant in each column
-        fitted = np.linalg.lstsq(centering @ at_sources[used], centering @ images[used])[0]
+        # What the landmarks barely sample cannot be fitted from them.
+        fitted = np.linalg.lstsq(centering @ at_sources[used], centering @ images[used], 0.05)[0]
         values, rotation = dense_eigenpairs((fitted + fitted.T) / 2, len(fitted))
 
         missing = max(0, n_components + 1 - len(values))
@@ -98,6 +107,11 @@ class LandmarkFit:
         self.vectors = basis @ rotation
         self._at_probes = at_sources[: used.start] @ rotation
         self._images_at_probes = images[: used.start] @ rotation
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether every eigenvalue asked for stands above the rounding errors."""
+        return bool(positive_spectrum(self.values[: self.n_components], _NOISE)[0].all())
 
     def scaling(self) -> Scaling:
         values, _ = positive_spectrum(self.values[: self.n_components], _NOISE)
@@ -114,19 +128,22 @@ class LandmarkFit:
         """The distance from exact: what the probes see, plus the change from a coarser fit."""
         k = self.n_components
         values, scales = positive_spectrum(self.values[:k], _NOISE)
-        total = values.sum()
+        coarse_values, _ = positive_spectrum(coarser.values[:k], _NOISE)
+        if not (total := values.sum()):
+            return Shortfall(1.0, 1.0, 1.0, 1.0)
         errors = self._images_at_probes[:, :k] * scales - self._at_probes[:, :k] * np.sqrt(values)
-        missed = errors.var(axis=0, ddof=1).sum() * self.table.weights.sum() / total
+        by_column = errors.var(axis=0, ddof=1) * self.table.weights.sum()
+        missed = by_column.sum() / total
 
         overlap = self.vectors.T @ self.table.gram[self.used, coarser.used] @ coarser.vectors[:, :k]
-        coarse_values, _ = positive_spectrum(coarser.values[:k], _NOISE)
         cross = np.sqrt(values)[:, None] * overlap[:k] * np.sqrt(coarse_values)
-        change = 1 - np.linalg.norm(cross, "nuc") ** 2 / (total * coarse_values.sum())
+        change = 1 - np.linalg.norm(cross, "nuc") ** 2 / (total * coarse_values.sum() or 1)
         kept = (self.values @ overlap**2).sum() / total
         return Shortfall(
-            disparity=float(missed + max(change, 0)),
+            disparity=float(min(missed + max(change, 0), 1)),
             variance=float(missed + max(1 - kept, 0)),
             gap=float(1 - self.values[k] / self.values[k - 1]) if values[-1] else 1.0,
+            worst_column=float((by_column * scales**2).max()),
         )
 
 
@@ -134,3 +151,4 @@ class Shortfall(NamedTuple):
     disparity: float  # Procrustes disparity to the exact embedding
     variance: float  # the share lost of the variance that the exact axes keep
     gap: float  # between the last eigenvalue and the next, relative to the last
+    worst_column: float  # the largest error of one column, as a share of its own variance

@@ -33,7 +33,7 @@ class SparseFactor:
         self._factor = Factor(columns is None, starts, left, right)
 
         wanted = max(2 * thread_count() - 1, len(dissection.order) // _LARGEST_SUBTREE)
-        cut = min(wanted.bit_length(), self._levels[-1]) if dissection.work > 1e6 else 0
+        cut = min(int(wanted).bit_length(), self._levels[-1]) if dissection.work > 1e6 else 0
         nodes = dissection.children_first()
         subtrees = nodes[self._levels[nodes] >= cut].reshape(1 << cut, -1)
         #: Each stage has a row of nodes for each task.

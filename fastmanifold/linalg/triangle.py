@@ -34,13 +34,13 @@ class PanelSource(NamedTuple):
 class SquaredDistances:
     """The squares of a source's distances. Vectors are rows, in the points' own numbering."""
 
-    def __init__(self, source: PanelSource, *, may_round: bool = False) -> None:
-        """`may_round` lets many distances be kept as float32."""
+    def __init__(self, source: PanelSource, dtype: Any = np.float64) -> None:
+        """`dtype` is how the distances may be kept, if there are many."""
         self.source, self.size = source, len(source.order)
         self._padded = self.size + -self.size % PANEL
         self._starts = offsets(np.arange(self._padded, 0, -PANEL))
         entries = int(self._starts[-1]) * PANEL
-        dtype = np.dtype(np.float32 if may_round and 8 * entries > _DOUBLE_BYTES else np.float64)
+        dtype = np.dtype(dtype if 8 * entries > _DOUBLE_BYTES else np.float64)
         self._kept: Array | None = None
         if entries * dtype.itemsize <= KEEP_BYTES and fits_in_memory(2 * entries * dtype.itemsize):
             self._kept = self._compute_all(dtype)

@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed
 
-#: Beyond this and its inverse, distances leave the range of float32, in which many are kept.
+#: Beyond this and its inverse, high powers of distances leave the range of float64.
 LARGEST_MAGNITUDE = 1e30
 MOST_ROWS = 2**31 - 2  # row numbers are int32
 
@@ -40,7 +40,12 @@ def check_matrix(X: MatrixLike, *, name: str = "X", min_rows: int = 1) -> Matrix
     if max(X.shape) > MOST_ROWS:
         raise ValueError(f"{name} has shape {X.shape}; the limit is {MOST_ROWS:,} either way.")
     X = _canonical_csr(X) if sp.issparse(X) else read_only(X)
-    _refuse_extreme_values(X, name)
+    largest = _largest_magnitude(X, name)
+    if min_rows > 1 and 0 < largest < 1 / LARGEST_MAGNITUDE:  # new points may lie anywhere
+        raise ValueError(
+            f"The largest magnitude in {name} is {largest:g}; it must reach "
+            f"{1 / LARGEST_MAGNITUDE:g}. Rescale the data."
+        )
     return X
 
 
@@ -174,7 +179,8 @@ def _refuse_text(X: MatrixLike, name: str) -> None:
                 ) from None
 
 
-def _refuse_extreme_values(X: Matrix, name: str) -> None:
+def _largest_magnitude(X: Matrix, name: str) -> float:
+    """Raises if that is NaN, infinite or past the limit."""
     values, largest = _stored_values(X), 0.0
     for start in range(0, len(values), _BLOCK_ENTRIES):  # blocks are read twice from the cache
         block = values[start : start + _BLOCK_ENTRIES]
@@ -190,11 +196,7 @@ def _refuse_extreme_values(X: Matrix, name: str) -> None:
             kind = "NaN" if np.isnan(value) else "infinity"
             raise ValueError(f"{name} contains {kind}, first at {where}. Drop or fill such rows.")
         largest = max(largest, magnitude)
-    if 0 < largest < 1 / LARGEST_MAGNITUDE:
-        raise ValueError(
-            f"The largest magnitude in {name} is {largest:g}; it must reach "
-            f"{1 / LARGEST_MAGNITUDE:g}. Rescale the data."
-        )
+    return largest
 
 
 def _refuse_asymmetry(distances: Array, name: str, tile: int = 256) -> None:
