@@ -41,3 +41,10 @@ def _exercise(X: Matrix) -> None:
         model.geodesic_distances(range(64))
         model.geodesic_path(0, 1)
         model.graph_  # noqa: B018 - built on first use
+    for other in (
+        fm.LocallyLinearEmbedding(verbose=False),
+        fm.LocallyLinearEmbedding(method="ltsa", verbose=False),
+        fm.DiffusionMap(verbose=False),
+        fm.DiffusionMap(epsilon=4.0, verbose=False),
+    ):
+        other.fit(X).transform(X[:4] * 1.01)

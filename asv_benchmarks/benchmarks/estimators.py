@@ -4,6 +4,7 @@ from sklearn.base import clone
 
 import fastmanifold as fm
 
+from .checks import diffusion_residual
 from .inputs import named
 
 
@@ -41,6 +42,40 @@ class ExactIsomap(Isomap):
         return fm.Isomap(n_landmarks=None)
 
 
+class LocallyLinearEmbedding(_Estimator):
+    params = ("roll 1000", "roll 100000", "images 10000")
+
+    def make(self):
+        return fm.LocallyLinearEmbedding()
+
+    def error(self, model):
+        return model.reconstruction_error_
+
+
+class LTSA(LocallyLinearEmbedding):
+    params = ("roll 10000",)
+
+    def make(self):
+        return fm.LocallyLinearEmbedding(method="ltsa")
+
+
+class DiffusionMap(_Estimator):
+    params = ("roll 1000", "roll 1000000", "images 30000")
+
+    def make(self):
+        return fm.DiffusionMap()
+
+    def error(self, model):
+        return diffusion_residual(model)
+
+
+class WideDiffusionMap(DiffusionMap):
+    params = ("roll 5000",)
+
+    def make(self):
+        return fm.DiffusionMap(epsilon=20.0)
+
+
 class ClassicalMDS(_Estimator):
     params = ("roll 4000", "images 2000")
 
@@ -52,7 +87,7 @@ class ClassicalMDS(_Estimator):
 
 
 class Transform:
-    params = ("Isomap", "ClassicalMDS")
+    params = ("Isomap", "LocallyLinearEmbedding", "DiffusionMap", "ClassicalMDS")
     param_names = ("method",)
 
     def setup(self, method):

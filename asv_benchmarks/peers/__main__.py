@@ -2,7 +2,7 @@
 
 import sys
 
-from . import graph, isomap  # noqa: F401 - they register their cases
+from . import graph, isomap, spectral  # noqa: F401 - they register their cases
 from .harness import CASES, Row
 
 

@@ -23,7 +23,7 @@ def run_demo(n: int, picture: Path) -> None:
     X, flat = fm.datasets.make_s_curve(n)
     print(f"Unrolling an S-curve of {n:,} points. The first run compiles; that is not timed.")
     panels = {}
-    for name, model in {"Isomap": fm.Isomap()}.items():
+    for name, model in _methods().items():
         clone(model).fit(X[:_REHEARSAL_POINTS])
         start = time.perf_counter()
         embedding = model.fit_transform(X)
@@ -32,6 +32,14 @@ def run_demo(n: int, picture: Path) -> None:
         panels[f"{name}, {seconds:.2f} s"] = embedding
     _draw(X, flat[:, 0], panels).savefig(picture, dpi=120)
     print(f"Saved {picture}")
+
+
+def _methods() -> dict[str, Any]:
+    return {
+        "Isomap": fm.Isomap(),
+        "LLE": fm.LocallyLinearEmbedding(),
+        "Diffusion map": fm.DiffusionMap(select="independent"),
+    }
 
 
 def _draw(X: Array, color: Array, panels: dict[str, Array]) -> Figure:

@@ -121,6 +121,7 @@ class DiffusionMap(GraphEmbedding):
             kernel = build_kernel(
                 vertices, self.epsilon, k, on_lists=on_lists, on_disconnected=self.on_disconnected
             )
+            vertices.forget_lists()
             walk = RandomWalk(kernel, self.alpha)
             modes, self.selected_ = self._select(walk, options, rng)
             rates, functions = modes.rates[self.selected_], modes.functions[:, self.selected_]

@@ -5,6 +5,7 @@ import numpy as np
 from fastmanifold.graph.csr import to_scipy, vertex_count
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.kernels.dijkstra import Search, dijkstra
+from fastmanifold.kernels.dissection import COORDINATES
 from fastmanifold.runtime.types import Array
 
 
@@ -69,11 +70,11 @@ class FarthestPoints:
             self._next = int(self._search.distances.argmax())
 
 
-def geodesic_coordinates(search: Dijkstra, count: int) -> Array:
+def geodesic_coordinates(search: Dijkstra, count: int = COORDINATES) -> Array:
     """Distances to a few far-flung vertices, scaled into [0, 2]: a rough map of any graph."""
-    coordinates = np.empty((count, len(search.distances)))
+    coordinates = np.zeros((COORDINATES, len(search.distances)))
     nearest, source = np.full(len(search.distances), np.inf), 0
-    for axis in coordinates:
+    for axis in coordinates[:count]:
         search.run(source)
         axis[:] = search.distances
         nearest = np.minimum(nearest, axis)

@@ -11,7 +11,6 @@ from fastmanifold.graph import csr
 from fastmanifold.graph.dijkstra import Dijkstra, find_strides, geodesic_coordinates
 from fastmanifold.graph.sweepers import GraphSweeper, HierarchySweeper, Sweep, Sweeper
 from fastmanifold.kernels.csr import Graph
-from fastmanifold.kernels.dissection import COORDINATES
 from fastmanifold.kernels.sweeps import SOURCES, write_lanes
 from fastmanifold.linalg.triangle import PanelSource
 from fastmanifold.runtime.memory import require_memory
@@ -145,7 +144,7 @@ class Geodesics:
             and n_sources > self._hierarchy_refused_for
         )
         if try_hierarchy or (are_dense and self._sweeper is None):
-            coordinates = geodesic_coordinates(self.searcher(), COORDINATES)
+            coordinates = geodesic_coordinates(self.searcher())
             if try_hierarchy:
                 if hierarchy := HierarchySweeper.try_on(self.graph, coordinates, n_sources):
                     self._sweeper = hierarchy

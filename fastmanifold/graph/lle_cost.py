@@ -8,7 +8,6 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from fastmanifold.graph import csr
-
 from fastmanifold.graph.patches import Grams, for_batches
 from fastmanifold.kernels.assembly import Patches, assemble_rows
 from fastmanifold.kernels.csr import Graph

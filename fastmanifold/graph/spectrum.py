@@ -7,7 +7,6 @@
 """
 
 from contextlib import suppress
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from fastmanifold.graph import csr
 from fastmanifold.graph.dijkstra import Dijkstra, find_strides, geodesic_coordinates
 from fastmanifold.graph.dissection import dissect
 from fastmanifold.kernels.csr import Graph
-from fastmanifold.kernels.dissection import COORDINATES
 from fastmanifold.linalg.blocks import row_norms
 from fastmanifold.linalg.dissection import Dissection
 from fastmanifold.linalg.inverses import Cost, exact_inverse, rough_inverse, without
@@ -36,7 +34,8 @@ from fastmanifold.runtime.types import Array
 _INVERSE_ACCURACY = Accuracy(1e-6, noise=1e-14)
 _TOL, _NOISE = 1e-5, 1e-13  # for residuals of the cost matrix itself
 _SHIFT = 4e-15  # of the diagonal; keeps the factor finite if there are more null vectors
-_SMALLEST_LEAF = 32
+_SMALLEST_LEAF = 24
+_LANDMARKS = 5  # for the map that guides the cuts; more barely shrink the separators
 _STEPS_PER_PRODUCT_ENTRY = 25  # dense multiply-adds that take as long as one sparse
 
 
@@ -111,7 +110,10 @@ class _Solver:
         largest = (
             (affordable / 3) ** (1 / 3) if affordable < np.inf else (available_memory() / 48) ** 0.5
         )
-        found = dissect(pattern, self._coordinates, leaf, int(largest))
+        coordinates = geodesic_coordinates(
+            Dijkstra(self.graph, find_strides(self.graph)), _LANDMARKS
+        )
+        found = dissect(pattern, coordinates, leaf, int(largest))
         if found is None or found.work > affordable:
             return False
         if fits_in_memory(1.2 * factor_bytes(found, is_symmetric=not self.cost.is_root)):
@@ -154,10 +156,6 @@ class _Solver:
         factor = SparseFactor(dissection, *map(pinned, sides))
         self.dissection = None  # frees its copy of the matrix
         return exact_inverse(cost.null[order], factor.solve, pin if cost.is_root else None)
-
-    @cached_property
-    def _coordinates(self) -> Array:
-        return geodesic_coordinates(Dijkstra(self.graph, find_strides(self.graph)), COORDINATES)
 
 
 def _orthonormal_in_order(vectors: Array) -> Array:

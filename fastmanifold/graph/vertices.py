@@ -142,6 +142,9 @@ class Vertices:
             self._lists = self.nearest(k)
         return self._lists[0][:, :k], self._lists[1][:, :k]
 
+    def forget_lists(self) -> None:
+        self._lists = None
+
     def find_approximate_lists(self, k: int, random_state: Seed) -> None:
         if self.given_graph is None:
             self._lists = approximate_nearest(self.index.points, self.index.metric, k, random_state)

@@ -1,5 +1,6 @@
 """The pseudo-inverse of a cost matrix: exactly, from a sparse factor, or roughly, by iterating."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,10 +36,8 @@ class Cost:
     @cached_property
     def norm(self) -> float:
         """An upper bound on the largest eigenvalue."""
-        row_sums = [
-            abs(m).sum(axis=1).max() for m in (self.matrix, self.transposed)[: 1 + self.is_root]
-        ]
-        return float(np.prod(row_sums))
+        sides = [self.matrix, self.transposed][: 1 + self.is_root]
+        return math.prod(np.add.reduceat(np.abs(m.data), m.indptr[:-1]).max() for m in sides)
 
     def apply(self, vectors: Array) -> Array:
         images = multiply_rows(self.matrix, vectors)
