@@ -4,11 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastmanifold import datasets, graph
+    from fastmanifold import datasets, graph, quality
     from fastmanifold.estimators.classical_mds import ClassicalMDS
     from fastmanifold.estimators.diffusion_map import DiffusionMap
     from fastmanifold.estimators.isomap import Isomap
     from fastmanifold.estimators.lle import LocallyLinearEmbedding
+    from fastmanifold.estimators.autoencoder import AutoEncoder
+    from fastmanifold.estimators.kmeans import KMeans
+    from fastmanifold.estimators.mds import MDS
+    from fastmanifold.estimators.pca import PCA
     from fastmanifold.precompile import warmup
     from fastmanifold.runtime.messages import ConvergenceError, FastManifoldWarning
 
@@ -20,7 +24,12 @@ __all__ = [
     "FastManifoldWarning",
     "Isomap",
     "LocallyLinearEmbedding",
+    "AutoEncoder",
+    "KMeans",
+    "MDS",
+    "PCA",
     "datasets",
+    "quality",
     "graph",
     "warmup",
 ]
@@ -33,6 +42,10 @@ _HOMES = {
     "FastManifoldWarning": "runtime.messages",
     "Isomap": "estimators.isomap",
     "LocallyLinearEmbedding": "estimators.lle",
+    "AutoEncoder": "estimators.autoencoder",
+    "KMeans": "estimators.kmeans",
+    "MDS": "estimators.mds",
+    "PCA": "estimators.pca",
     "warmup": "precompile",
 }
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastmanifold.runtime.types import Array, Seed
-from fastmanifold.runtime.validation import check_integer, check_number, check_seed
+from fastmanifold.runtime.parameters import check_integer, check_number, check_seed
 
 __all__ = ["make_s_curve", "make_swiss_roll"]
 

@@ -41,12 +41,12 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         with execution(self.n_jobs, self.verbose):
             yield
 
-    def _check_new(self, X: MatrixLike) -> Matrix:
+    def _check_new(self, X: MatrixLike, **options: Any) -> Matrix:
         """Validate new rows against the features that the model was fitted on."""
         if hasattr(X, "columns"):  # a misnamed column says more than the NaN that it causes
             validate_data(self, X, reset=False, skip_check_array=True)
-            return check_matrix(X)
-        X = check_matrix(X)
+            return check_matrix(X, **options)
+        X = check_matrix(X, **options)
         return validate_data(self, X, reset=False, skip_check_array=True)
 
     def _check_coordinates(self, Y: MatrixLike) -> Array:

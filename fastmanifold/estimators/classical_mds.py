@@ -9,12 +9,13 @@ from fastmanifold.graph.all_pairs import direct_distances, map_distances
 from fastmanifold.graph.inputs import check_points, conform_queries
 from fastmanifold.graph.metric import MetricName
 from fastmanifold.linalg.krylov import SolverOptions
-from fastmanifold.linalg.principal import principal_axes, project
-from fastmanifold.linalg.scaling import classical_scaling, positive_spectrum, warn_of_empty_columns
+from fastmanifold.linalg.centering import project
+from fastmanifold.linalg.principal import principal_axes
+from fastmanifold.linalg.scaling import classical_scaling, warn_of_empty_columns
 from fastmanifold.linalg.signs import column_signs
 from fastmanifold.linalg.triangle import SquaredDistances
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
-from fastmanifold.runtime.validation import check_integer, check_seed
+from fastmanifold.runtime.parameters import check_integer, check_seed
 
 
 class ClassicalMDS(Embedding):
@@ -111,10 +112,10 @@ class ClassicalMDS(Embedding):
             return (out - offset).astype(X.dtype, copy=False)
 
     def _fit_axes(self, X: Matrix, rng: np.random.Generator) -> Array:
-        self._mean, axes, scatters = principal_axes(X, self.n_components, rng)
+        self._mean, axes, scatters, _ = principal_axes(X, min(self.n_components, X.shape[1]), rng)
         self.n_iter_ = 1
         missing = self.n_components - len(axes)
-        self.eigenvalues_, _ = positive_spectrum(np.pad(scatters, (0, missing)), 1e-14)
+        self.eigenvalues_ = np.pad(scatters, (0, missing))
         axes = np.pad(axes, ((0, missing), (0, 0))) * (self.eigenvalues_ > 0)[:, None]
         embedding = project(X, self._mean, axes)
         signs = column_signs(embedding)

@@ -7,7 +7,8 @@ import scipy.sparse as sp
 from fastmanifold.graph.metric import Metric, MetricName
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.types import Matrix, MatrixLike
-from fastmanifold.runtime.validation import check_distances, check_integer, check_matrix
+from fastmanifold.runtime.parameters import check_integer
+from fastmanifold.runtime.validation import check_distances, check_matrix
 
 # scikit-learn's names for its exact searches all mean "auto" here.
 NEIGHBOR_ALGORITHMS = ("auto", "approximate", "brute", "kd_tree", "ball_tree")
@@ -21,9 +22,10 @@ def check_points(
     *,
     min_rows: int = 2,
     accept_graph: bool = False,
+    accept_missing: bool = False,
 ) -> tuple[Matrix, Metric]:
     """Validated training data, and its metric."""
-    X = check_matrix(X, min_rows=min_rows)
+    X = check_matrix(X, min_rows=min_rows, allow_nan=accept_missing and metric == "precomputed")
     resolved = Metric.resolve(X, metric, p, metric_params)
     if resolved.is_precomputed:
         _check_precomputed(X, "X", square=True, accept_graph=accept_graph)

@@ -20,7 +20,9 @@ def build_tree(points: Array, rows: Array, leaf_size: int) -> tuple[Tree, Array,
     nodes = 2 << depth
     start, stop, axis = np.zeros((3, nodes), np.int64)
     low, high = np.empty((2, nodes, points.shape[1]), points.dtype)
-    tree = Tree(leaf_size, start, stop, axis, np.zeros(nodes), low, high)
+    tree = Tree(
+        leaf_size, start, stop, axis, np.full(nodes, np.inf), np.empty(nodes, np.int32), low, high
+    )
     stop[1] = len(rows)
 
     def split_level(first: int, begin: int, end: int) -> None:
@@ -29,6 +31,7 @@ def build_tree(points: Array, rows: Array, leaf_size: int) -> tuple[Tree, Array,
     for level in range(depth):
         cost = 6.0 * (len(rows) >> level) + 32 * points.shape[1]
         launch(partial(split_level, 1 << level), 1 << level, cost=cost)
+    tree.first_leaf[:] = np.maximum(start, start[np.arange(nodes) // 2]) // leaf_size
     arranged = take_rows(points, order)
     fit_boxes(tree, read_only(arranged))
     return tree, order, arranged
@@ -44,7 +47,7 @@ def sort_by_leaf(
     if queries is None:
         return np.arange(count, dtype=np.int32) // tree.leaf_size, chosen
     leaves = np.empty(count, np.int32)
-    launch(partial(find_leaves, tree, read_only(queries), leaves), count, cost=60)
+    launch(partial(find_leaves, tree, read_only(queries), leaves), count, cost=25)
     return leaves, chosen[np.argsort(leaves[chosen])]
 
 

@@ -14,7 +14,8 @@ from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.memory import aligned_zeros
 from fastmanifold.runtime.threads import launch
 from fastmanifold.runtime.types import Array, Matrix
-from fastmanifold.runtime.validation import check_number, read_only
+from fastmanifold.runtime.parameters import check_number
+from fastmanifold.runtime.validation import read_only
 
 MetricName = str | Callable[..., float]
 
@@ -137,10 +138,7 @@ class Metric:
             return np.hstack([self.pairwise(A, block) for block in _dense_blocks(B)])
         if self.norm is None:
             return self._check(cdist(A, B, self.name, **self.params))
-        out = np.empty((len(A), -(-len(B) // LANES) * LANES))
-        tile, totals = aligned_zeros((A.shape[1], LANES)), aligned_zeros((ROWS, LANES))
-        measure_all(read_only(A), read_only(B), self.norm, tile, totals, out)
-        return out[:, : len(B)]
+        return _measure(A, B, self.norm)
 
     def _check(self, distances: Array) -> Array:
         if not (np.isfinite(distances).all() and distances.min() >= -1e-12):
@@ -159,6 +157,17 @@ class Metric:
                     f"metric={self.name!r} cannot be used: {str(error).splitlines()[0]}. Give a "
                     "name that scipy.spatial.distance.cdist knows, a function or 'precomputed'."
                 ) from None
+
+
+def squared_distances(A: Array, B: Array) -> Array:
+    return _measure(A, B, norms.SquaredEuclidean())
+
+
+def _measure(A: Array, B: Array, norm: norms.Norm) -> Array:
+    out = np.empty((len(A), -(-len(B) // LANES) * LANES))
+    tile, totals = aligned_zeros((A.shape[1], LANES)), aligned_zeros((ROWS, LANES))
+    measure_all(read_only(A), read_only(B), norm, tile, totals, out)
+    return out[:, : len(B)]
 
 
 def as_kernel_rows(X: Matrix) -> norms.Rows:

@@ -20,7 +20,8 @@ from fastmanifold.graph.search import build_index
 from fastmanifold.runtime.arrays import evenly_spaced, take_rows
 from fastmanifold.runtime.threads import execution
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
-from fastmanifold.runtime.validation import check_choice, check_integer, check_matrix, check_number
+from fastmanifold.runtime.parameters import check_choice, check_integer, check_number
+from fastmanifold.runtime.validation import check_matrix
 
 _CROWD_SAMPLE = 4096
 

@@ -18,7 +18,8 @@ class Tree(NamedTuple):
     start: Array  # each node's range of positions
     stop: Array
     axis: Array  # the feature, and its value, that parts the children
-    split: Array
+    split: Array  # infinite at a leaf, so that a descent past it keeps left
+    first_leaf: Array  # for the nodes where descents end, the leaf that they passed
     low: Array  # each node's bounding box
     high: Array
 
@@ -72,8 +73,16 @@ def fit_boxes(tree: Tree, points: Array) -> None:
 @kernel
 def find_leaves(tree: Tree, queries: Array, leaves: Array, start: int, stop: int) -> None:
     """The leaf, counted from the left, in whose cell each query lies."""
-    for query in range(start, stop):
-        node = 1
-        while tree.stop[node] - tree.start[node] > tree.leaf_size:
-            node = 2 * node + (queries[query, tree.axis[node]] >= tree.split[node])
-        leaves[query] = tree.start[node] // tree.leaf_size
+    for first in range(start, stop, _SAMPLE):  # several at a time, so that their loads overlap
+        batch = range(np.uint64(first), np.uint64(min(first + _SAMPLE, stop)))
+        for query in batch:
+            leaves[query] = 1
+        level = 2
+        while level < len(tree.split):
+            for query in batch:
+                node = np.uint32(leaves[query])
+                is_right = queries[query, np.uint32(tree.axis[node])] >= tree.split[node]
+                leaves[query] = 2 * node + is_right
+            level *= 2
+        for query in batch:
+            leaves[query] = tree.first_leaf[np.uint32(leaves[query])]

@@ -30,6 +30,10 @@ class Euclidean(NamedTuple):
     p: float = 2.0
 
 
+class SquaredEuclidean(NamedTuple):
+    p: float = 2.0
+
+
 class Manhattan(NamedTuple):
     p: float = 1.0
 
@@ -50,7 +54,7 @@ class SparseRows(NamedTuple):
     data: Array
 
 
-Norm: TypeAlias = Euclidean | Manhattan | Chebyshev | Minkowski
+Norm: TypeAlias = Euclidean | SquaredEuclidean | Manhattan | Chebyshev | Minkowski
 Rows: TypeAlias = Any  # a 2-D array or SparseRows
 
 
@@ -68,6 +72,7 @@ def _power(base: Any, p: float) -> Any:
 @by_type(
     {
         Euclidean: lambda norm, total, gap: total + gap * gap,
+        SquaredEuclidean: lambda norm, total, gap: total + gap * gap,
         Manhattan: lambda norm, total, gap: total + absolute(gap),
         Chebyshev: lambda norm, total, gap: maximum(total, absolute(gap)),
     }
@@ -103,7 +108,7 @@ def _merge_lanes(norm: Norm, totals: Any) -> float:
     return lane_sum(totals)
 
 
-def _sparse_distance(a: Rows, i: int, b: Rows, j: int, norm: Norm) -> float:
+def _sparse_total(a: Rows, i: int, b: Rows, j: int, norm: Norm) -> float:
     total, s, t = 0.0, a.indptr[i], b.indptr[j]
     while s < a.indptr[i + 1] and t < b.indptr[j + 1]:
         in_a, in_b = a.indices[s] <= b.indices[t], b.indices[t] <= a.indices[s]
@@ -113,12 +118,12 @@ def _sparse_distance(a: Rows, i: int, b: Rows, j: int, norm: Norm) -> float:
         total = accumulate(norm, total, np.float64(a.data[rest]))
     for rest in range(t, b.indptr[j + 1]):
         total = accumulate(norm, total, np.float64(b.data[rest]))
-    return to_distance(norm, total)
+    return total
 
 
-@by_type({SparseRows: _sparse_distance})
-def row_distance(a: Rows, i: int, b: Rows, j: int, norm: Norm) -> float:
-    """The distance between row i of `a` and row j of `b`."""
+@by_type({SparseRows: _sparse_total})
+def row_total(a: Rows, i: int, b: Rows, j: int, norm: Norm) -> float:
+    """The total between row i of `a` and row j of `b`."""
     width = a.shape[1]
     in_vectors, totals = width - width % _WIDTH, splat(0.0, _WIDTH)
     for feature in range(0, in_vectors, _WIDTH):
@@ -127,7 +132,12 @@ def row_distance(a: Rows, i: int, b: Rows, j: int, norm: Norm) -> float:
     total = _merge_lanes(norm, totals)
     for feature in range(in_vectors, width):
         total = accumulate(norm, total, np.float64(a[i, feature]) - b[j, feature])
-    return to_distance(norm, total)
+    return total
+
+
+@kernel(inline=True)
+def row_distance(a: Rows, i: int, b: Rows, j: int, norm: Norm) -> float:
+    return to_distance(norm, row_total(a, i, b, j, norm))
 
 
 @kernel

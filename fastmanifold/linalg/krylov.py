@@ -15,7 +15,7 @@ from fastmanifold.linalg.blocks import combine, orthonormalize, overlaps, row_no
 from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.messages import ConvergenceError
 from fastmanifold.runtime.types import Array
-from fastmanifold.runtime.validation import check_choice, check_integer, check_number
+from fastmanifold.runtime.parameters import check_choice, check_integer, check_number
 
 Operator = Callable[[Array], Array]
 

@@ -1,86 +1,159 @@
-"""Principal axes. Rows are centred in float64, a block at a time, before anything is multiplied."""
+"""Principal axes, from the smaller Gram matrix or, if both are large, by products with the data.
 
-from collections.abc import Callable
+Dense rows are centred before anything is multiplied, so data far from the origin loses no digits.
+"""
+
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from fastmanifold.linalg.blocks import combine
+from fastmanifold.linalg.centering import (
+    column_means,
+    for_blocks,
+    for_column_blocks,
+    rough_center,
+    sum_over_blocks,
+)
+from fastmanifold.linalg.inverses import multiply_rows
 from fastmanifold.linalg.krylov import Accuracy, SolverOptions, dense_eigenpairs, largest_eigenpairs
+from fastmanifold.runtime.arrays import dense, evenly_spaced
+from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.threads import launch_with
 from fastmanifold.runtime.types import Array, Matrix
 
-_BLOCK_ENTRIES = 1 << 17
+_FEWEST_FOR_SINGLE = 64  # columns; with fewer, float32 products save no time
+_SINGLE_NOISE, _DOUBLE_NOISE = 1e-7, 1e-15
+_GRAM_PER_VECTOR = 150  # a Gram matrix this many times wider than a Krylov block costs the same
 
 
 class PrincipalAxes(NamedTuple):
     mean: Array
-    axes: Array  # as rows
-    scatters: Array  # the sum of squares along each
+    axes: Array  # orthonormal rows
+    scatters: Array  # the sum of squares along each; zero where it is only rounding
+    total: float  # over all directions
 
 
 def principal_axes(X: Matrix, count: int, rng: np.random.Generator) -> PrincipalAxes:
-    """The leading axes; there are fewer than `count` if X has fewer columns."""
-    n, width = X.shape
-    count, mean = min(count, width), column_means(X)
-    block = count + 10
-
-    def apply(vectors: Array) -> Array:
-        if sp.issparse(X):
-            scores = X @ vectors.T - vectors @ mean
-            return scores.T @ X - np.outer(scores.sum(axis=0), mean)
-        return _sum_over_blocks(X, mean, vectors.shape, lambda rows: (vectors @ rows.T) @ rows)
-
-    if not sp.issparse(X) and width <= min(n, 40 * block):
-        scatter = _sum_over_blocks(X, mean, (width, width), lambda rows: rows.T @ rows)
-        scatters, axes = dense_eigenpairs(scatter, count)
-    else:
-        start = rng.uniform(-1, 1, (block, width))
-        scatters, axes, *_ = largest_eigenpairs(
-            apply, start, count, Accuracy(1e-8), SolverOptions()
-        )
-    return PrincipalAxes(mean, axes, scatters)
-
-
-def column_means(X: Matrix) -> Array:
-    """Summed as offsets from the first row, so that a constant column centres to exactly zero."""
-    if sp.issparse(X):
-        return X.astype(float).mean(axis=0)
-    first = X[0].astype(float)
-    return first + _sum_over_blocks(
-        X, first, first.shape, lambda rows: np.ones(len(rows)) @ rows
-    ) / len(X)
-
-
-def project(X: Matrix, mean: Array, axes: Array) -> Array:
-    """(X - mean) @ axes.T, in float64."""
-    if sp.issparse(X):
-        return X @ axes.T - axes @ mean
-    out = np.empty((len(X), len(axes)))
-    _for_blocks(X, mean, lambda: None, lambda _, part, rows: np.matmul(rows, axes.T, out=out[part]))
-    return out
-
-
-def _sum_over_blocks(
-    X: Array, mean: Array, shape: tuple[int, ...], term: Callable[[Array], Array]
-) -> Array:
-    sums = _for_blocks(
-        X, mean, lambda: np.zeros(shape), lambda s, _, rows: np.add(s, term(rows), out=s)
+    """The first `count` axes, which is at most the lesser side of X."""
+    side = min(X.shape)
+    if side > (10 if sp.issparse(X) else _GRAM_PER_VECTOR) * (count + 10):
+        return _denoised(_by_products(X, count, rng), X)
+    require_memory(
+        40.0 * side**2 + 24.0 * count * X.shape[1],
+        f"Finding {count:,} components of {X.shape[1]:,} features",
+        "Lower n_components.",
     )
-    return sum(sums[1:], sums[0])
+    solve = _from_columns if X.shape[1] == side else _from_rows
+    if X.dtype == np.float32 and side >= _FEWEST_FOR_SINGLE and not sp.issparse(X):
+        with np.errstate(over="ignore", invalid="ignore"), suppress(FloatingPointError):
+            return _denoised(solve(X, count, np.float32, rng), X)
+    return _denoised(solve(X, count, np.float64, rng), X)
 
 
-def _for_blocks(
-    X: Array,
-    mean: Array,
-    make_scratch: Callable[[], Any],
-    use: Callable[[Any, slice, Array], object],
-) -> list[Any]:
-    size = max(64, _BLOCK_ENTRIES // X.shape[1])
+def _from_columns(X: Matrix, count: int, dtype: Any, rng: np.random.Generator) -> PrincipalAxes:
+    n, width = X.shape
+    if sp.issparse(X):
+        X, center = X.astype(float), np.zeros(width)
+        gram, sums = dense(X.T @ X), X.sum(axis=0)
+    else:
+        center = rough_center(X, dtype)
 
-    def run(scratch: Any, start: int, stop: int) -> None:
-        for first in range(start, stop, size):
-            part = slice(first, min(first + size, stop))
-            use(scratch, part, X[part] - mean)
+        def add(sums: Array, _: slice, rows: Array) -> None:
+            sums[:-1] += rows.T @ rows
+            sums[-1] += np.ones(len(rows), dtype) @ rows
 
-    return launch_with(make_scratch, run, len(X), cost=3.0 * X.shape[1], step=size)
+        parts = for_blocks(X, center, lambda: np.zeros((width + 1, width)), add, least=4 * width)
+        both = sum(parts[1:], parts[0])
+        gram, sums = both[:-1], both[-1]
+    gram -= np.outer(sums, sums / n)
+    scatters, axes = _top_of(gram, count, dtype, rng, rank=min(width, n - 1))
+    return PrincipalAxes(center + sums / n, axes, scatters, float(gram.trace()))
+
+
+def _from_rows(X: Matrix, count: int, dtype: Any, rng: np.random.Generator) -> PrincipalAxes:
+    n, width = X.shape
+    if sp.issparse(X):
+        X, center = X.astype(float), np.zeros(width)
+        gram = dense(X @ X.T)
+    else:
+        center = rough_center(X, dtype)
+        parts = for_column_blocks(
+            X, center, lambda: np.zeros((n, n)), lambda s, _, b: np.add(s, b @ b.T, out=s)
+        )
+        gram = sum(parts[1:], parts[0])
+    gram -= gram.mean(axis=0)
+    gram -= gram.mean(axis=1, keepdims=True)
+    scatters, scores = _top_of(gram, count, dtype, rng, rank=n - 1)
+
+    weights = np.vstack([scores - scores.mean(axis=1, keepdims=True), np.full(n, 1 / n)])
+    if sp.issparse(X):
+        sums = weights @ X
+    else:
+        sums, weights = np.empty((count + 1, width)), weights.astype(dtype)
+        for_column_blocks(
+            X, center, lambda: None, lambda _, part, b: np.copyto(sums[:, part], weights @ b)
+        )
+    axes = np.linalg.qr(sums[:-1].T)[0].T  # also gives directions to those without variance
+    return PrincipalAxes(center + sums[-1], axes, scatters, float(gram.trace()))
+
+
+def _by_products(X: Matrix, count: int, rng: np.random.Generator) -> PrincipalAxes:
+    mean = column_means(X)
+    if sp.issparse(X):
+        X = X.astype(float)
+        transposed, total = X.T.tocsr(), X.data @ X.data - X.shape[0] * (mean @ mean)
+
+        def apply(vectors: Array) -> Array:
+            scores = multiply_rows(X, vectors) - (vectors @ mean)[:, None]
+            return multiply_rows(transposed, scores) - np.outer(scores.sum(axis=1), mean)
+
+    else:
+        total = sum_over_blocks(X, mean, (), lambda rows: np.vdot(rows, rows))
+
+        def apply(vectors: Array) -> Array:
+            return sum_over_blocks(X, mean, vectors.shape, lambda rows: (vectors @ rows.T) @ rows)
+
+    start = rng.uniform(-1, 1, (count + (2 if sp.issparse(X) else 10), X.shape[1]))
+    scatters, axes, *_ = largest_eigenpairs(apply, start, count, Accuracy(1e-7), SolverOptions())
+    return PrincipalAxes(mean, axes, scatters, float(total))
+
+
+def _top_of(
+    gram: Array, count: int, dtype: Any, rng: np.random.Generator, rank: int
+) -> tuple[Array, Array]:
+    """Raises FloatingPointError if the matrix came from float32 products that were too coarse."""
+    spreads = gram.diagonal()
+    is_single = dtype == np.float32
+    if is_single and not (1e-25 < spreads.max() < 1e35 and np.isfinite(gram).all()):
+        raise FloatingPointError
+    if len(gram) > 20 * (count + 4):
+        start = rng.uniform(-1, 1, (count + 4, len(gram)))
+        values, vectors, *_ = largest_eigenpairs(
+            lambda block: combine(block, gram),
+            start,
+            count,
+            Accuracy(1e-8, _DOUBLE_NOISE * 10),
+            SolverOptions(),
+        )
+    else:
+        values, vectors = dense_eigenpairs(gram, count)
+    if is_single:
+        noise = _SINGLE_NOISE * (vectors**2 @ spreads)
+        if ((values < 1e3 * noise) & (noise > _DOUBLE_NOISE * values[0]))[:rank].any():
+            raise FloatingPointError
+    return values, vectors
+
+
+def _denoised(found: PrincipalAxes, X: Matrix) -> PrincipalAxes:
+    """Zero the scatters that the rounding of X's own entries, or of the eigensolver, could cause."""
+    mean, axes, scatters, _ = found
+    precision = np.finfo(X.dtype if X.dtype.kind == "f" else float).eps
+    squares = X.shape[0] * (axes**2 @ mean**2)
+    noise = precision**2 * squares + max(precision**2, 4 * _DOUBLE_NOISE) * scatters[0]
+    if sp.issparse(X):  # centred after multiplying
+        noise += _DOUBLE_NOISE * X.shape[0] * (mean @ mean)
+    is_real = (scatters > noise) & (np.arange(len(scatters)) < X.shape[0] - 1)
+    return found._replace(scatters=np.where(is_real, scatters, 0))

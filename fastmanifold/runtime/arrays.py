@@ -41,3 +41,7 @@ def offsets(counts: Array) -> Array:
     out = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=out[1:])
     return out
+
+
+def result_dtype(X: Matrix) -> type:
+    return np.float32 if X.dtype == np.float32 else np.float64

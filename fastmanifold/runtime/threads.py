@@ -17,7 +17,7 @@ from fastmanifold.runtime.blas_threads import single_threaded_blas
 from fastmanifold.runtime.memory import fits_in_memory
 from fastmanifold.runtime.progress import Progress
 from fastmanifold.runtime.types import Verbosity
-from fastmanifold.runtime.validation import check_n_jobs
+from fastmanifold.runtime.parameters import check_n_jobs
 
 Scratch = TypeVar("Scratch")
 
@@ -51,6 +51,15 @@ def execution(n_jobs: int | None = None, verbose: Verbosity = "auto") -> Iterato
 
 def thread_count() -> int:
     return _settings.get().threads
+
+
+def iterations(most: int, label: str) -> Iterator[int]:
+    """The steps 1 to `most` of a loop that may stop early, with a progress bar."""
+    with _settings.get().progress.bar(label, most) as report:
+        for step in range(1, most + 1):
+            yield step
+            if report:
+                report(step)
 
 
 def launch(

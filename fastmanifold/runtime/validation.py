@@ -1,4 +1,4 @@
-"""All checks of users' data and parameters. Kernels trust what passes through here."""
+"""All checks of users' data. Kernels trust what passes through here."""
 
 from collections.abc import Collection
 from datetime import date, timedelta
@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
+from fastmanifold.runtime.threads import launch
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed
 
 #: Beyond this and its inverse, high powers of distances leave the range of float64.
@@ -18,17 +19,31 @@ MOST_ROWS = 2**31 - 2  # row numbers are int32
 _BLOCK_ENTRIES = 1 << 16
 
 
-def check_matrix(X: MatrixLike, *, name: str = "X", min_rows: int = 1) -> Matrix:
-    """Return finite float32 or float64 rows: a read-only C array, or a canonical `csr_array`."""
+def check_matrix(
+    X: MatrixLike,
+    *,
+    name: str = "X",
+    min_rows: int = 1,
+    keep_integers: bool = False,
+    allow_nan: bool = False,
+) -> Matrix:
+    """Return finite float32 or float64 rows: a read-only C array, or a canonical `csr_array`.
+
+    `keep_integers` spares an array of them the copy, for callers that convert block by block.
+    """
     if np.ma.is_masked(X):
         X = X.astype(float).filled(np.nan)
     given = getattr(X, "dtype", None)
-    is_single = isinstance(given, np.dtype) and given.type is np.float32  # of either byte order
+    dtype: Any = [np.float64, np.float32]
+    if isinstance(given, np.dtype) and given.type is np.float32:  # of either byte order
+        dtype = np.float32
+    elif keep_integers and isinstance(X, np.ndarray) and X.dtype.kind in "iub":
+        dtype = None
     try:
         X = check_array(
             X,
             accept_sparse=True,
-            dtype=np.float32 if is_single else [np.float64, np.float32],
+            dtype=dtype,
             order="C",
             ensure_all_finite=False,
             ensure_min_samples=min_rows,
@@ -40,7 +55,7 @@ def check_matrix(X: MatrixLike, *, name: str = "X", min_rows: int = 1) -> Matrix
     if max(X.shape) > MOST_ROWS:
         raise ValueError(f"{name} has shape {X.shape}; the limit is {MOST_ROWS:,} either way.")
     X = _canonical_csr(X) if sp.issparse(X) else read_only(X)
-    largest = _largest_magnitude(X, name)
+    largest = _largest_magnitude(X, name, allow_nan)
     if min_rows > 1 and 0 < largest < 1 / LARGEST_MAGNITUDE:  # new points may lie anywhere
         raise ValueError(
             f"The largest magnitude in {name} is {largest:g}; it must reach "
@@ -63,7 +78,7 @@ def check_distances(distances: Matrix, *, square: bool, name: str = "X") -> None
             f"Precomputed distances must be square, but {name} has shape {distances.shape}."
         )
     values = _stored_values(distances)
-    if values.min(initial=0) < 0:
+    if np.fmin.reduce(values, initial=0) < 0:
         where = _locate(distances, int(np.argmax(values < 0)))
         raise ValueError(f"Negative values in data: {name} has a negative distance at {where}.")
     if square and not sp.issparse(distances):
@@ -82,8 +97,8 @@ def check_rows(rows: Any, n_rows: int, name: str) -> Array:
 
 
 def check_weights(weights: Any, n_rows: int) -> Array:
-    """Return a weight for each row; a single number serves all."""
-    array = np.asarray(weights, dtype=float)
+    """Return a weight for each row; a single number serves all, and None is 1."""
+    array = np.asarray(1 if weights is None else weights, dtype=float)
     array = np.full(n_rows, array) if array.ndim == 0 else array
     if array.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {array.shape}, but X has {n_rows} rows.")
@@ -95,51 +110,6 @@ def check_weights(weights: Any, n_rows: int) -> Array:
     if not array.any():
         raise ValueError("Every weight in sample_weight is zero.")
     return read_only(array)
-
-
-def check_integer(value: Any, name: str, *, least: int = 1, also: Collection[Any] = ()) -> None:
-    if not _is_one_of(value, also) and not (_is_a(value, Integral) and value >= least):
-        _refuse(value, name, [f"an integer of at least {least}", *map(repr, also)])
-
-
-def check_number(
-    value: Any, name: str, *, positive: bool = False, also: Collection[Any] = ()
-) -> None:
-    """Accept a finite number that is not negative (nor zero, if `positive`), or one of `also`."""
-    valid = _is_a(value, Real) and 0 <= value < np.inf and (value > 0 or not positive)
-    if not valid and not _is_one_of(value, also):
-        kind = "a positive number" if positive else "a number of at least 0"
-        _refuse(value, name, [kind, *map(repr, also)])
-
-
-def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:
-    if not _is_one_of(value, choices):
-        _refuse(value, name, [repr(choice) for choice in choices])
-
-
-def check_n_jobs(n_jobs: Any) -> None:
-    if n_jobs is not None and not (_is_a(n_jobs, Integral) and n_jobs != 0):
-        _refuse(n_jobs, "n_jobs", ["None", "an integer other than 0"])
-
-
-def check_seed(random_state: Seed) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng(random_state.randint(2**31))
-    if not isinstance(random_state, np.random.Generator):
-        check_integer(random_state, "random_state", least=0, also=[None])
-    return np.random.default_rng(random_state)
-
-
-def _is_a(value: Any, kind: type) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
-
-
-def _is_one_of(value: Any, choices: Collection[Any]) -> bool:
-    return isinstance(value, str | bool | np.bool_ | None) and value in choices
-
-
-def _refuse(value: Any, name: str, allowed: list[str]) -> None:
-    raise ValueError(f"{name} must be {' or '.join(allowed)}; got {value!r}.")
 
 
 def _canonical_csr(X: Matrix) -> Matrix:
@@ -179,30 +149,38 @@ def _refuse_text(X: MatrixLike, name: str) -> None:
                 ) from None
 
 
-def _largest_magnitude(X: Matrix, name: str) -> float:
+def _largest_magnitude(X: Matrix, name: str, allow_nan: bool) -> float:
     """Raises if that is NaN, infinite or past the limit."""
-    values, largest = _stored_values(X), 0.0
-    for start in range(0, len(values), _BLOCK_ENTRIES):  # blocks are read twice from the cache
-        block = values[start : start + _BLOCK_ENTRIES]
-        magnitude = max(float(block.max()), -float(block.min()))
-        if not magnitude <= LARGEST_MAGNITUDE:
-            position = start + int(np.argmin(np.abs(block, dtype=float) <= LARGEST_MAGNITUDE))
-            value, where = values[position], _locate(X, position)
-            if np.isfinite(value):
-                raise ValueError(
-                    f"{name} has {value:g} at {where}; the limit is {LARGEST_MAGNITUDE:g}. "
-                    "Rescale the data."
-                )
-            kind = "NaN" if np.isnan(value) else "infinity"
-            raise ValueError(f"{name} contains {kind}, first at {where}. Drop or fill such rows.")
-        largest = max(largest, magnitude)
-    return largest
+    values = _stored_values(X)
+    largest = np.zeros(-(-len(values) // _BLOCK_ENTRIES))
+
+    def scan(begin: int, end: int) -> None:
+        for i in range(begin, end):  # a block is read twice from the cache
+            block = values[i * _BLOCK_ENTRIES :][:_BLOCK_ENTRIES]
+            block = np.where(np.isnan(block), 0, block) if allow_nan else block
+            largest[i] = max(float(block.max()), -float(block.min()))
+
+    launch(scan, len(largest), cost=0.2 * _BLOCK_ENTRIES)
+    if (is_valid := largest <= LARGEST_MAGNITUDE).all():
+        return float(largest.max(initial=0))
+    start = int(is_valid.argmin()) * _BLOCK_ENTRIES
+    magnitudes = np.abs(values[start:][:_BLOCK_ENTRIES], dtype=float)
+    position = start + int(
+        np.argmin((magnitudes <= LARGEST_MAGNITUDE) | (allow_nan & np.isnan(magnitudes)))
+    )
+    value, where = values[position], _locate(X, position)
+    if np.isfinite(value):
+        raise ValueError(
+            f"{name} has {value:g} at {where}; the limit is {LARGEST_MAGNITUDE:g}. Rescale the data."
+        )
+    kind = "NaN" if np.isnan(value) else "infinity"
+    raise ValueError(f"{name} contains {kind}, first at {where}. Drop or fill such rows.")
 
 
 def _refuse_asymmetry(distances: Array, name: str, tile: int = 256) -> None:
     # Distances computed through dot products are only good to the root of the precision.
-    slack = 4 * np.sqrt(np.finfo(distances.dtype).eps) * distances.max()
-    if distances.diagonal().max() > slack:
+    slack = 4 * np.sqrt(np.finfo(distances.dtype).eps) * np.fmax.reduce(distances, None, initial=0)
+    if (distances.diagonal() > slack).any():
         row = int(np.argmax(distances.diagonal() > slack))
         raise ValueError(
             f"Precomputed distances must have a zero diagonal, but {name}[{row}, {row}] is "

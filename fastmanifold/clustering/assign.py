@@ -1,0 +1,191 @@
+"""Finding each point's nearest centre, exactly and with ties to the lower, again and again."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastmanifold.clustering.distances import for_squared_distances
+from fastmanifold.graph.kdtree import build_tree
+from fastmanifold.kernels import bound_assign, tile_assign
+from fastmanifold.kernels.kdtree import find_leaves
+from fastmanifold.kernels.rounded_centers import FARTHEST, Centers
+from fastmanifold.linalg.blocks import row_norms
+from fastmanifold.runtime.arrays import evenly_spaced, offsets, take_rows
+from fastmanifold.runtime.memory import aligned_zeros, fits_in_memory
+from fastmanifold.runtime.threads import launch, launch_with
+from fastmanifold.runtime.types import Array, Matrix
+from fastmanifold.runtime.validation import read_only
+
+_TILE, _SAMPLES_PER_TILE = 96, 8
+_FEWEST_TO_SORT, _MOST_FEATURES_TO_SORT = 20_000, 4
+_MOST_TILE_FEATURES, _MOST_TILE_ENTRIES = 128, 16_000  # of the centres; past these, bounds pay
+_BOUND_BYTES = 256 << 20
+
+
+class Assigner(ABC):
+    """Holds X in an order of its own, in which a row may stand more than once."""
+
+    points: Matrix
+
+    def blank_labels(self) -> Array:
+        """For `assign`; they fill whole vectors, and so may outnumber the points."""
+        return np.full(
+            self.points.shape[0] + -self.points.shape[0] % tile_assign.LANES, -1, np.int32
+        )
+
+    def arrange(self, weights: Array) -> Array:
+        """The rows' weights, by position."""
+        return weights
+
+    @abstractmethod
+    def assign(self, centers: Array, labels: Array) -> None:
+        """Update `labels`, which are blank on a run's first call and untouched between calls."""
+
+
+def make_assigner(X: Matrix, k: int, *, reused: bool) -> Assigner:
+    """Only an assigner that is `reused` spends time or memory to make later calls faster."""
+    n, width = X.shape
+    if sp.issparse(X):
+        return SparseAssigner(X)
+    if reused and width <= _MOST_FEATURES_TO_SORT and n >= _FEWEST_TO_SORT and k > 8:
+        return SortedTileAssigner(X)
+    if (
+        width <= _MOST_TILE_FEATURES
+        and k * width <= _MOST_TILE_ENTRIES
+        and fits_in_memory(8 * X.size)
+    ):
+        return TileAssigner(X)
+    size = 4 * n * (k + bound_assign.LANES)
+    return BoundAssigner(
+        X, k, reused and size <= max(_BOUND_BYTES, 2 * X.nbytes) and fits_in_memory(2 * size)
+    )
+
+
+def nearest_centers(X: Matrix, centers: Array) -> Array:
+    assigner = make_assigner(X, len(centers), reused=False)
+    assigner.assign(centers, labels := assigner.blank_labels())
+    return labels[: X.shape[0]]
+
+
+class _Frame:
+    """The origin and scale in which points and centres are rounded to float32."""
+
+    def __init__(self, X: Array) -> None:
+        sample = np.sort(X[evenly_spaced(len(X), 15)].astype(float), axis=0)
+        self.origin = sample[len(sample) // 2]
+        self.scale = 1 / max(float((sample[-1] - sample[0]).max()), 1e-40)
+
+    def round(self, centers: Array, before: Array | None = None) -> Centers:
+        k, padded = len(centers), _padded(len(centers))
+        rounded, (squares, drifts) = (
+            np.zeros((padded, centers.shape[1]), np.float32),
+            np.zeros((2, padded), np.float32),
+        )
+        rounded[:k] = np.minimum(
+            np.maximum((centers - self.origin) * self.scale, -FARTHEST), FARTHEST
+        )
+        squares[:k], squares[k:] = np.vecdot(rounded[:k], rounded[:k]), np.inf
+        if before is not None:
+            drifts[:k] = np.minimum(row_norms(centers - before) * (self.scale * (1 + 1e-6)), 1e30)
+        return Centers(centers, self.origin, self.scale, rounded, squares, drifts)
+
+
+def _padded(k: int) -> int:
+    return bound_assign.LANES * (k // bound_assign.LANES + 1)
+
+
+class TileAssigner(Assigner):
+    _share_compared = 1.0
+
+    def __init__(self, X: Array) -> None:
+        self._fill(X, np.r_[0 : -(-len(X) // tile_assign.LANES) + 1], n_boxes=0)
+
+    def _fill(self, points: Array, starts: Array, n_boxes: int) -> None:
+        self.points, self._frame, count = points, _Frame(points), len(starts) - 1
+        blocks = aligned_zeros((starts[-1], points.shape[1] + 1, tile_assign.LANES), np.float32)
+        low, high = np.empty((2, n_boxes, points.shape[1]))
+        self._tiles = tile_assign.Tiles(
+            points, starts, blocks, low, high, np.empty(count, np.int32)
+        )
+        fill = partial(tile_assign.fill_tiles, self._tiles, self._frame.origin, self._frame.scale)
+        launch(fill, count, cost=points.size / count)
+
+    def assign(self, centers: Array, labels: Array) -> None:
+        owner, k = self._tiles.owner, len(centers)
+        if labels[0] < 0:
+            owner[:] = -1
+        lists = np.arange(k + tile_assign.AT_ONCE, dtype=np.int32)[None]
+        launch_with(
+            lambda: lists.repeat(3, axis=0),
+            partial(tile_assign.assign_tiles, self._tiles, self._frame.round(centers), labels),
+            len(owner),
+            cost=len(labels)
+            / len(owner)
+            * (1 + 0.01 * (centers.size + 4 * k) * self._share_compared),
+        )
+
+
+class SortedTileAssigner(TileAssigner):
+    """Tiles are the leaves of a tree over a sample, which is far cheaper than one over all."""
+
+    _share_compared = 0.05
+
+    def __init__(self, X: Array) -> None:
+        sample = evenly_spaced(len(X), len(X) * _SAMPLES_PER_TILE // _TILE)
+        tree, leaves = build_tree(X, sample, _SAMPLES_PER_TILE)[0], np.empty(len(X), np.int32)
+        launch(partial(find_leaves, tree, X, leaves), len(X), cost=25)
+        starts = offsets(-(-np.bincount(leaves) // tile_assign.LANES))
+        self._order = order = np.full(starts[-1] * tile_assign.LANES, -1, np.int32)
+        tile_assign.sort_into_tiles(leaves, starts * tile_assign.LANES, order)
+        self._fillers = np.flatnonzero(order < 0)
+        order[self._fillers] = order[self._fillers - self._fillers % tile_assign.LANES]
+
+        starts = np.unique(starts)
+        count, groups = len(starts) - 1, np.arange(0, len(starts) - 1, tile_assign.GROUP)
+        self._fill(read_only(take_rows(X, order)), starts, n_boxes=count + len(groups))
+        low, high = self._tiles.low, self._tiles.high
+        low[count:] = np.minimum.reduceat(low[:count], groups)
+        high[count:] = np.maximum.reduceat(high[:count], groups)
+
+    def arrange(self, weights: Array) -> Array:
+        arranged = take_rows(weights, self._order)
+        arranged[self._fillers] = 0
+        return read_only(arranged)
+
+
+class BoundAssigner(Assigner):
+    def __init__(self, X: Array, k: int, keep_bounds: bool) -> None:
+        self.points, self._frame, self._padded = X, _Frame(X), _padded(k)
+        rows = len(X) if keep_bounds else 0
+        self._bounds = bound_assign.Bounds(
+            aligned_zeros((rows, self._padded), np.float32), np.empty(rows)
+        )
+        self._before: Array | None = None
+
+    def assign(self, centers: Array, labels: Array) -> None:
+        rounded, self._before = self._frame.round(centers, self._before), centers
+        assign = partial(bound_assign.assign_by_bounds, self.points, rounded, self._bounds, labels)
+        cost = 30 + 0.01 * centers.size
+        launch_with(self._make_batch, assign, len(self.points), cost=cost, step=bound_assign.BATCH)
+
+    def _make_batch(self) -> bound_assign.Batch:
+        size = bound_assign.BATCH
+        return bound_assign.Batch(
+            members=np.empty(size, np.int64),
+            rounded=np.empty((size, self.points.shape[1]), np.float32),
+            squares=np.empty(size),
+            products=aligned_zeros((size, self._padded), np.float32),
+        )
+
+
+class SparseAssigner(Assigner):
+    def __init__(self, X: Matrix) -> None:
+        self.points = X
+
+    def assign(self, centers: Array, labels: Array) -> None:
+        def label(part: slice, squares: Array) -> None:
+            labels[part] = squares.argmin(axis=1)
+
+        for_squared_distances(self.points, centers, label)

@@ -1,0 +1,58 @@
+"""Lloyd's iteration."""
+
+from functools import partial
+
+import numpy as np
+
+from fastmanifold.clustering.assign import Assigner
+from fastmanifold.clustering.distances import squares_to_own
+from fastmanifold.graph.metric import as_kernel_rows
+from fastmanifold.kernels.cluster_sums import Sums, list_moves, move_points
+from fastmanifold.runtime.threads import iterations, launch, thread_count
+from fastmanifold.runtime.types import Array, Matrix
+
+_FEWEST_FEATURES_TO_SHARE = 16  # with fewer, threads would mostly skip each other's points
+
+
+def lloyd(
+    assigner: Assigner, weights: Array, centers: Array, max_iter: int, least_shift: float
+) -> tuple[Array, int]:
+    """The centres once no label changes or their squared shifts sum to `least_shift`; the steps."""
+    X, weights, k = assigner.points, assigner.arrange(weights), len(centers)
+    n, width = X.shape
+    points, labels, previous = as_kernel_rows(X), assigner.blank_labels(), assigner.blank_labels()
+    moved, origins = np.empty((2, n + 1), np.int32)
+    sums = Sums(*np.zeros((2, k, width + 1)), np.zeros(k, np.int64))
+    share = -(-k // thread_count()) if X.size >= _FEWEST_FEATURES_TO_SHARE * n else k
+
+    def move(sums: Sums, rows: Array, old: Array, new: Array) -> None:
+        task = partial(move_points, points, weights, rows, old, new, sums)
+        launch(task, k, cost=1 + len(rows) * (5 + X.size / n / 2) / k, step=share)
+
+    step = 0
+    for step in iterations(max_iter, "k-means"):  # noqa: B007
+        assigner.assign(centers, labels)
+        count = list_moves(labels, previous, moved, origins)
+        move(sums, moved[:count], origins[:count], labels.take(moved[:count]))
+        current = sums
+        if not sums.counts.all():  # an empty cluster takes over a point that is far from its centre
+            rows, empty = _farthest_rows(X, weights, centers, labels[:n], sums.counts)
+            current = Sums(*(array.copy() for array in sums))
+            move(current, rows, labels[rows], empty)
+        totals, is_filled = current.values + current.errors, current.counts[:, None] > 0
+        updated = np.divide(totals[:, :-1], totals[:, -1:], out=centers.copy(), where=is_filled)
+        shift, centers = np.square(updated - centers).sum(), updated
+        if shift <= least_shift:
+            break
+    return centers, step
+
+
+def _farthest_rows(
+    X: Matrix, weights: Array, centers: Array, labels: Array, counts: Array
+) -> tuple[Array, Array]:
+    """Rows for the empty clusters, and those clusters; fewer if the rest lie on their centres."""
+    squares, empty = squares_to_own(X, centers, labels) * (weights > 0), np.flatnonzero(counts == 0)
+    rows = np.argpartition(-squares, len(empty) - 1)[: len(empty)]
+    rows = rows[np.lexsort((rows, -squares[rows]))]
+    rows = rows[squares[rows] > 1e-28 * np.vecdot(centers, centers)[labels[rows]]]
+    return rows.astype(np.int32), empty[: len(rows)].astype(np.int32)

@@ -1,0 +1,158 @@
+"""Nearest centres for points with many features, by Elkan's bounds and a float32 matrix product.
+
+A point keeps a lower bound on its distance to each centre, and an upper bound for its own. Only
+centres that the bounds cannot rule out are measured. Where those are many, the product renews all
+the point's bounds at once. Bounds are in units of 1 / scale.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmanifold.kernels.blas import blas
+from fastmanifold.kernels.norms import Euclidean, row_total
+from fastmanifold.kernels.rounded_centers import (
+    FAR_SQUARE,
+    FARTHEST,
+    UNDERFLOW,
+    Centers,
+    rounding_margin,
+)
+from fastmanifold.kernels.simd import (
+    bits, count_bits, first_bit, lane_min, lane_sum, load, maximum, minimum, splat, sqrt, store, widen,
+)  # fmt: skip
+from fastmanifold.runtime.compile import kernel
+from fastmanifold.runtime.types import Array
+
+LANES = 16
+BATCH = 128
+_DOWN, _UP = np.float32(1 - 2e-7), 1 + 2e-7  # cover the rounding of a bound
+
+
+class Bounds(NamedTuple):
+    """Empty, if none are kept between calls."""
+
+    lower: Array  # infinite for the point's own centre
+    upper: Array
+
+
+class Batch(NamedTuple):
+    """Scratch for the points that wait for the product."""
+
+    members: Array
+    rounded: Array
+    squares: Array
+    products: Array
+
+
+@kernel(inline=True)
+def _settle(points: Array, i: int, centers: Centers, lower: Array, label: int) -> tuple[int, float]:
+    """Measure `label` and each centre that may beat it; return the nearest and its distance."""
+    least = row_total(points, i, centers.exact, label, Euclidean(2.0))
+    upper = np.sqrt(least) * centers.scale * _UP
+    for base in range(0, len(lower), LANES):
+        rivals = bits(load(lower, base, LANES) <= upper)
+        while rivals:
+            rival, rivals = base + first_bit(rivals), rivals & (rivals - 1)
+            if rival < len(centers.exact) and lower[rival] <= upper:
+                total = row_total(points, i, centers.exact, rival, Euclidean(2.0))
+                if total < least or (total == least and rival < label):
+                    lower[rival], rival, label, total, least = np.inf, label, rival, least, total
+                    upper = np.sqrt(least) * centers.scale * _UP
+                lower[rival] = np.sqrt(total) * centers.scale * _DOWN
+    return label, upper
+
+
+@kernel(inline=True)
+def _enlist(points: Array, i: int, centers: Centers, batch: Batch, slot: int) -> None:
+    width = points.shape[1]
+    in_vectors, squares = width - width % LANES, splat(0.0, LANES)
+    for j in range(0, in_vectors, LANES):
+        offsets = (
+            widen(load(points, (i, j), LANES)) - load(centers.origin, j, LANES)
+        ) * centers.scale
+        store(batch.rounded, (slot, j), minimum(maximum(offsets, -FARTHEST), FARTHEST))
+        squares += offsets * offsets
+    square = lane_sum(squares)
+    for j in range(in_vectors, width):
+        offset = (points[i, j] - centers.origin[j]) * centers.scale
+        batch.rounded[slot, j] = min(max(offset, -FARTHEST), FARTHEST)
+        square += offset * offset
+    batch.members[slot], batch.squares[slot] = i, square
+
+
+@kernel(inline=True)
+def _renew(
+    points: Array, centers: Centers, bounds: Bounds, labels: Array, batch: Batch, count: int
+) -> None:
+    k, width = centers.exact.shape
+    padded, margin = len(centers.squares), rounding_margin(centers)
+    blas(
+        "sgemm",
+        ("T", "N", k, count, width, -2.0, centers.rounded, width, batch.rounded, width, 0.0,
+         batch.products, padded),
+    )  # fmt: skip
+    for slot in range(count):
+        i, square = batch.members[slot], batch.squares[slot]
+        is_too_far = square >= FAR_SQUARE  # then the product says nothing
+        own = -np.inf if is_too_far else square * (1 - margin) - UNDERFLOW
+        lower = bounds.lower[i] if len(bounds.lower) else batch.products[slot]
+        least = splat(np.float32(np.inf), LANES)
+        for base in range(0, padded, LANES):
+            totals = load(batch.products, (slot, base), LANES) + own
+            totals += load(centers.squares, base, LANES) * (1 - margin)
+            store(lower, base, sqrt(maximum(totals, 0.0)))
+            least = minimum(load(lower, base, LANES), least)
+        nearest, label = lane_min(least), 0
+        while not bits(load(lower, label, LANES) == nearest):
+            label += LANES
+        label += first_bit(bits(load(lower, label, LANES) == nearest))
+        lower[label] = np.inf
+        upper = np.sqrt(nearest**2 + 2 * margin * (square + centers.squares[label]) + 2 * UNDERFLOW)
+        if is_too_far or upper**2 >= FAR_SQUARE or _count_rivals(lower, upper):
+            label, upper = _settle(points, i, centers, lower, label)
+        labels[i] = label
+        if len(bounds.upper):
+            bounds.upper[i] = upper
+
+
+@kernel(inline=True)
+def _count_rivals(lower: Array, upper: float) -> int:
+    count = 0
+    for base in range(0, len(lower), LANES):
+        count += count_bits(bits(load(lower, base, LANES) <= upper * _UP))
+    return count
+
+
+@kernel
+def assign_by_bounds(
+    points: Array,
+    centers: Centers,
+    bounds: Bounds,
+    labels: Array,
+    batch: Batch,
+    start: int,
+    stop: int,
+) -> None:
+    """Update the labels of the points start:stop; -1 marks one that has no bounds yet."""
+    waiting, most_rivals = 0, 2 + len(centers.exact) // 8
+    for i in range(start, stop):
+        rivals = most_rivals + 1
+        if len(bounds.upper) and labels[i] >= 0:
+            lower = bounds.lower[i]
+            for base in range(0, len(lower), LANES):
+                store(
+                    lower,
+                    base,
+                    load(lower, base, LANES) * _DOWN - load(centers.drifts, base, LANES),
+                )
+            bounds.upper[i] += centers.drifts[labels[i]]
+            rivals = _count_rivals(lower, bounds.upper[i])
+            if 0 < rivals <= most_rivals:
+                labels[i], bounds.upper[i] = _settle(points, i, centers, lower, labels[i])
+        if rivals > most_rivals:
+            _enlist(points, i, centers, batch, waiting)
+            waiting += 1
+        if waiting == BATCH or (waiting and i == stop - 1):
+            _renew(points, centers, bounds, labels, batch, waiting)
+            waiting = 0
