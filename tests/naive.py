@@ -111,3 +111,32 @@ def local_kernel(distances, k):
     return np.exp(-4 * (knn_edges(distances, k) / np.maximum.outer(reach, reach)) ** 2) + np.eye(
         len(reach)
     )
+
+
+def lloyd(X, centers, weights, steps):
+    for _ in range(steps):
+        labels = cdist(X, centers, "sqeuclidean").argmin(axis=1)
+        shares = (labels == np.arange(len(centers))[:, None]) * weights
+        centers = shares @ X / shares.sum(axis=1, keepdims=True)
+    return centers
+
+
+def smacof(distances, weights, start, steps):
+    """The embedding after so many Guttman transforms, and its stress."""
+
+    def laplacian(matrix):
+        return np.diag(matrix.sum(axis=1)) - matrix
+
+    Y, inverse = start, np.linalg.pinv(laplacian(weights), hermitian=True, rtol=1e-10)
+    for _ in range(steps):
+        embedded = cdist(Y, Y)
+        Y = inverse @ laplacian(weights * distances / np.where(embedded, embedded, np.inf)) @ Y
+    return Y, (weights * (cdist(Y, Y) - distances) ** 2).sum() / 2
+
+
+def trustworthiness(given, embedded, k):
+    n = len(given)
+    ranks = np.zeros((n, n), int)
+    np.put_along_axis(ranks, nearest(given, n - 1)[1], np.arange(1, n), axis=1)
+    excess = np.maximum(np.take_along_axis(ranks, nearest(embedded, k)[1], axis=1) - k, 0)
+    return 1 - 2 * excess.sum() / (n * k * (2 * n - 3 * k - 1))

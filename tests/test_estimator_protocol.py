@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+from functools import partial
 
 import numba
 import numpy as np
@@ -11,20 +12,34 @@ import pytest
 import scipy.sparse as sp
 from inputs import BLOB, PLANAR_DISTANCES, assert_close
 from numpy.testing import assert_array_equal
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastmanifold as fm
 
-WITH_METRIC = [fm.Isomap, fm.LocallyLinearEmbedding, fm.DiffusionMap, fm.ClassicalMDS]
-ESTIMATORS = [*WITH_METRIC]
+WITH_METRIC = [fm.Isomap, fm.LocallyLinearEmbedding, fm.DiffusionMap, fm.ClassicalMDS, fm.MDS]
+ESTIMATORS = [*WITH_METRIC, fm.KMeans, fm.PCA, partial(fm.AutoEncoder, epochs=2)]
 each_estimator = pytest.mark.parametrize("method", ESTIMATORS)
 each_with_metric = pytest.mark.parametrize("method", WITH_METRIC)
 
 
+def expected_failures(estimator):
+    if not isinstance(estimator, fm.KMeans):
+        return {}
+    reason = (
+        "The check shuffles the rows, which changes the random start, as in scikit-learn's own."
+    )
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+
+
 @pytest.mark.filterwarnings("ignore::fastmanifold.FastManifoldWarning")
-@parametrize_with_checks([method() for method in ESTIMATORS])
+@parametrize_with_checks(
+    [method() for method in ESTIMATORS], expected_failed_checks=expected_failures
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -85,11 +100,11 @@ def spoiled(value):
         (spoiled(1e200), r"1e\+200 at row 7, column 2"),
         (sp.csr_array(spoiled(np.nan)), "NaN, first at row 7, column 2"),
         (np.ma.masked_equal(spoiled(5), 5), "NaN, first at row 7, column 2"),
-        (BLOB * 1e-200, "Rescale"),
         (pd.DataFrame({"x": [1, 2, 3], "kind": ["1", "b", "c"]}), "text in column 'kind'.*row 1"),
         (pl.DataFrame({"x": [1, 2, 3], "kind": ["a", "b", "c"]}), "text in column 'kind'.*row 0"),
         (pd.DataFrame({"x": [1, 2, 3], "day": pd.date_range("2020", periods=3)}), "column 'day'"),
         (BLOB[:1], "1 sample"),
+        (BLOB * 1e-200, "Rescale"),
         (BLOB[:0], "0 sample"),
         (BLOB[:, 0], "1D array"),
         (BLOB + 1j, "Complex"),
@@ -144,10 +159,18 @@ def test_pipeline_frames_and_pickle(method):
     frame = pd.DataFrame(BLOB, columns=list("abc"), index=range(5, 305))
     pipeline = make_pipeline(StandardScaler(), method()).set_output(transform="pandas")
     out = pipeline.fit_transform(frame)
-    assert out.columns[0] == f"{method.__name__.lower()}0"
+    assert out.columns[0] == f"{type(method()).__name__.lower()}0"
     assert out.index.equals(frame.index)
     assert (
         pickle.loads(pickle.dumps(pipeline))
         .transform(frame + 0.1)
         .equals(pipeline.transform(frame + 0.1))
     )
+
+
+def test_a_grid_search_over_isomap_and_kmeans(real_data):
+    X, pipeline = real_data("isomap_faces_32")["X"], make_pipeline(fm.Isomap(), fm.KMeans())
+    grid = {"isomap__n_neighbors": [6, 10], "kmeans__n_clusters": [3, 9]}
+    search = GridSearchCV(pipeline, grid, cv=3, error_score="raise").fit(X)
+    assert search.best_params_["kmeans__n_clusters"] == 9
+    assert_array_equal(search.predict(X), search.best_estimator_[-1].labels_)

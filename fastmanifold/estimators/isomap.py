@@ -33,7 +33,9 @@ class Isomap(GraphEmbedding):
         None is exact at any size. "auto" is exact up to 20,000 distinct rows; above that it adds
         landmarks until the result is within a Procrustes disparity of 1e-3 of exact or, where
         eigenvalues nearly tie, keeps 99% of the variance that exact axes would.
-    mds : "classical"
+    mds : {"classical", "smacof"}, default="classical"
+        "smacof" goes on to minimise the stress against the geodesic distances or, with landmarks,
+        against those from the landmarks.
     metric : str or callable, default="euclidean"
         Compiled: "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine" and
         "correlation". Other names and functions go to `scipy.spatial.distance.cdist`.
@@ -61,7 +63,9 @@ class Isomap(GraphEmbedding):
     ----------
     embedding_ : ndarray of shape (n_samples, n_components)
     eigenvalues_ : ndarray of shape (n_components,)
-        The sum of squares of each column of the embedding.
+        The sum of squares of each column of the classical embedding.
+    stress_ : float or None
+        With ``mds="smacof"``, Kruskal's stress-1.
     residual_variance_ : ndarray of shape (n_components,)
         1 - R^2 between the geodesic distances and those in the first 1, 2, ... columns. From a
         sample of pairs with landmarks, and above about 23,000 points.
@@ -133,7 +137,13 @@ class Isomap(GraphEmbedding):
                 self.on_disconnected, remedy if uses_radius else "Raise n_neighbors"
             )
             result = scale_geodesics(
-                neighborhood.graph, vertices, self.n_components, self.n_landmarks, options, rng
+                neighborhood.graph,
+                vertices,
+                self.n_components,
+                self.n_landmarks,
+                options,
+                rng,
+                self.mds == "smacof",
             )
             warn_of_empty_columns(result.scaling.eigenvalues)
 
@@ -143,7 +153,7 @@ class Isomap(GraphEmbedding):
             self.residual_variance_ = result.residual_variance
             self.radius_ = neighborhood.radius
             self.landmarks_ = None if result.landmarks is None else vertices.rows[result.landmarks]
-            self.landmark_error_ = result.error
+            self.landmark_error_, self.stress_ = result.error, result.stress
         return self
 
     def geodesic_distances(self, sources: Any = None) -> Array:
@@ -190,6 +200,6 @@ class Isomap(GraphEmbedding):
         check_integer(
             self.n_landmarks, "n_landmarks", least=self.n_components + 1, also=["auto", None]
         )
-        check_choice(self.mds, "mds", ["classical"])
+        check_choice(self.mds, "mds", ["classical", "smacof"])
         if self.radius is not None and self.n_neighbors is not None:
             raise ValueError("Give n_neighbors or radius, not both.")

@@ -11,7 +11,7 @@ from fastmanifold.clustering.distances import for_squared_distances, squares_to_
 from fastmanifold.clustering.lloyd import lloyd
 from fastmanifold.clustering.seeding import kmeans_plus_plus, random_rows
 from fastmanifold.estimators.base import Estimator
-from fastmanifold.linalg.centering import column_means
+from fastmanifold.linalg.centering import column_means, total_scatter
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.messages import warn
@@ -77,7 +77,11 @@ class KMeans(ClusterMixin, Estimator):
     def fit(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X, of shape (n_samples, n_features). `y` is ignored."""
         with self._fitting(X):
-            runs, rng, X = self._check_parameters(), check_seed(self.random_state), check_matrix(X)
+            runs, rng, X = (
+                self._check_parameters(),
+                check_seed(self.random_state),
+                check_matrix(X, min_rows=min(self.n_clusters, 2)),
+            )
             weights = check_weights(sample_weight, X.shape[0])
             if self.n_clusters > X.shape[0]:
                 raise ValueError(
@@ -88,7 +92,9 @@ class KMeans(ClusterMixin, Estimator):
             )
 
             assigner = make_assigner(X, self.n_clusters, reused=True)
-            least_shift = self.tol and self.tol * _mean_variance(X)
+            least_shift = self.tol and self.tol * total_scatter(X, column_means(X)) / np.prod(
+                X.shape
+            )
             self.inertia_ = np.inf
             for _ in range(runs):
                 start = self._first_centers(X, weights, rng)
@@ -163,8 +169,3 @@ def _label(X: Matrix, weights: Array, centers: Array) -> tuple[Array, float]:
     centers = centers.astype(float)
     labels = nearest_centers(X, centers)
     return labels, float(weights @ squares_to_own(X, centers, labels))
-
-
-def _mean_variance(X: Matrix) -> float:
-    squares = squares_to_own(X, column_means(X)[None], np.zeros(X.shape[0], np.int32))
-    return float(squares.mean() / X.shape[1])

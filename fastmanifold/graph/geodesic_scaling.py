@@ -1,5 +1,6 @@
 """Classical scaling of a graph's geodesic distances: exact, or from enough landmarks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -11,6 +12,8 @@ from fastmanifold.graph.dijkstra import FarthestPoints
 from fastmanifold.graph.geodesics import Geodesics
 from fastmanifold.graph.vertices import Vertices
 from fastmanifold.kernels.csr import Graph
+from fastmanifold.kernels.triangle import PANEL
+from fastmanifold.linalg.smacof import AllPairs, LandmarkPairs, StressProblem, place_by_stress
 from fastmanifold.linalg.krylov import SolverOptions
 from fastmanifold.linalg.landmark_scaling import DistanceTable, LandmarkFit, Shortfall
 from fastmanifold.linalg.scaling import Scaling, block_width, classical_scaling
@@ -32,6 +35,7 @@ _TIE, _FEWEST_TO_CALL_A_TIE = 0.03, 512
 _USELESS_DISPARITY = 0.5
 _MOST_COLUMN_ERROR = 0.25  # the disparity overlooks columns that are small beside the first
 _ERROR_SAMPLE = 256
+_STRESS_STEPS, _STRESS_EPS = 300, 1e-6
 
 
 @dataclass
@@ -43,7 +47,9 @@ class GeodesicScaling:
     scaling: Scaling
     residual_variance: Array
     table: DistanceTable | None = None  # None if exact
+    masses: Array | None = None  # the weight nearest to each landmark
     error: float = 0.0
+    stress: float | None = None  # normalised, if it was minimised
 
     @property
     def landmarks(self) -> Array | None:
@@ -51,19 +57,33 @@ class GeodesicScaling:
 
     def place(self, links: Graph) -> Array:
         """The coordinates of new points that these edges link into the graph."""
-        coefficients, offset = self.scaling.placement
+        (coefficients, offset), embedding = self.scaling.placement, self.scaling.embedding
+        table = coefficients
+        if self.stress is not None:
+            anchors = embedding if self.table is None else embedding[self.landmarks]
+            table = np.c_[anchors, self.weights if self.masses is None else self.masses]
+
+        def reduce(distances: Array, table: Array) -> Array:
+            if self.stress is None:
+                return np.square(distances, out=distances).T @ table - offset
+            return place_by_stress(distances, table[:, :-1], table[:, -1])
+
         if self.table is None:
-            return self.geodesics.multiply_squares(links, coefficients) - offset
+            return self.geodesics.map_outside(links, table, len(offset), reduce)
         batches, out = self.table.batches[1:], np.empty((csr.vertex_count(links), len(offset)))
 
         def place(start: int, stop: int) -> None:
-            edges = slice(links.indptr[start], links.indptr[stop])
-            via = np.vstack([batch.take(links.indices[edges], axis=1) for batch in batches])
-            via = via + links.lengths[edges]
-            distances = np.minimum.reduceat(via, links.indptr[start:stop] - edges.start, axis=1)
-            out[start:stop] = np.square(distances.T) @ coefficients - offset
+            size = stop - start if self.stress is None else PANEL
+            for first in range(start, stop, size):
+                bounds = links.indptr[first : min(first + size, stop) + 1]
+                edges = slice(bounds[0], bounds[-1])
+                via = np.vstack([batch.take(links.indices[edges], axis=1) for batch in batches])
+                distances = np.minimum.reduceat(
+                    via + links.lengths[edges], bounds[:-1] - bounds[0], 1
+                )
+                out[first : first + len(bounds) - 1] = reduce(distances, table)
 
-        launch(place, len(out), cost=10.0 * len(coefficients) * len(links.indices) / len(out))
+        launch(place, len(out), cost=10.0 * len(table) * len(links.indices) / len(out), step=PANEL)
         return out
 
     def reconstruction_error(self) -> float:
@@ -100,8 +120,9 @@ def scale_geodesics(
     n_landmarks: int | str | None,
     options: SolverOptions,
     rng: np.random.Generator,
+    by_stress: bool,
 ) -> GeodesicScaling:
-    solver, n = _Solver(Geodesics(graph), vertices, n_components, rng), len(vertices)
+    solver, n = _Solver(Geodesics(graph), vertices, n_components, rng, by_stress), len(vertices)
     if n_landmarks == "auto" and n > MOST_EXACT_POINTS:
         result = solver.with_enough_landmarks(options)
     elif isinstance(n_landmarks, str | None) or n_landmarks >= n:
@@ -128,7 +149,12 @@ def _stratified_sample(weights: Array, draws: Array) -> Array:
 
 class _Solver:
     def __init__(
-        self, geodesics: Geodesics, vertices: Vertices, n_components: int, rng: np.random.Generator
+        self,
+        geodesics: Geodesics,
+        vertices: Vertices,
+        n_components: int,
+        rng: np.random.Generator,
+        by_stress: bool,
     ) -> None:
         self.geodesics, self.vertices, self.n_components, self.rng = (
             geodesics,
@@ -136,6 +162,7 @@ class _Solver:
             n_components,
             rng,
         )
+        self.by_stress = by_stress
         self.weights, self.width = vertices.counts, block_width(n_components, len(vertices))
         self._latest: LandmarkFit | None = None
 
@@ -147,11 +174,12 @@ class _Solver:
         scaling = classical_scaling(
             squares, self.weights, self.n_components, options, self.rng, guess
         )
+        scaling, stress = self._relax(scaling, lambda: AllPairs(squares, self.weights))
         if squares.is_kept:
             unexplained = squares.residual_variance(scaling.embedding, self.weights)
         else:
             unexplained = self._sampled_residual_variance(scaling.embedding)
-        return GeodesicScaling(self.geodesics, self.weights, scaling, unexplained)
+        return GeodesicScaling(self.geodesics, self.weights, scaling, unexplained, stress=stress)
 
     def with_enough_landmarks(self, options: SolverOptions) -> GeodesicScaling:
         n, count = len(self.weights), max(_FIRST_LANDMARKS, 4 * self.width)
@@ -187,11 +215,30 @@ class _Solver:
         return fit, fit.shortfall(coarser)
 
     def finish(self, fit: LandmarkFit, shortfall: Shortfall) -> GeodesicScaling:
-        scaling = fit.scaling()
+        table, masses = self._table, np.bincount(self._sample.nearest, self.weights)
+        landmarks = table.sources[table.n_probes :]
+        scaling, stress = self._relax(
+            fit.scaling(), lambda: LandmarkPairs(table.batches[1:], landmarks, masses, self.weights)
+        )
         unexplained = self._sampled_residual_variance(scaling.embedding)
         return GeodesicScaling(
-            self.geodesics, self.weights, scaling, unexplained, self._table, shortfall.disparity
+            self.geodesics,
+            self.weights,
+            scaling,
+            unexplained,
+            table,
+            masses,
+            shortfall.disparity,
+            stress,
         )
+
+    def _relax(
+        self, scaling: Scaling, pose: Callable[[], StressProblem]
+    ) -> tuple[Scaling, float | None]:
+        if not self.by_stress:
+            return scaling, None
+        solution = pose().solve(scaling.embedding, _STRESS_STEPS, _STRESS_EPS)
+        return scaling._replace(embedding=solution.embedding), solution.normalized_stress
 
     def _grow(self, count: int) -> LandmarkFit:
         known = len(self._sample.chosen)

@@ -118,18 +118,22 @@ class Geodesics:
 
         return PanelSource(sweeper.order, make_reader, sweeper.cost, PROGRESS_LABEL)
 
-    def multiply_squares(self, links: Graph, vectors: Array) -> Array:
-        """D^2 @ vectors, for the distances D from outside points, given by their `links`."""
+    def map_outside(
+        self, links: Graph, table: Array, width: int, reduce: Callable[[Array, Array], Array]
+    ) -> Array:
+        """Stack `reduce(distances, table)`, `width` wide, for outside points given by their `links`.
+
+        Both arguments have a row for each vertex, in the same order. The distances have a column for
+        each of a few points, and may be overwritten.
+        """
         sweeper = self._sweeper_for(self.size)
         assert sweeper is not None
-        arranged = vectors[sweeper.order]
-        out = np.empty((csr.vertex_count(links), vectors.shape[1]))
+        arranged, out = table[sweeper.order], np.empty((csr.vertex_count(links), width))
 
-        def multiply(rows: Array, found: Array) -> None:
-            squares = np.square(found[: self.size], out=found[: self.size])
-            out[rows] = (arranged.T @ squares).T[: len(rows)]
+        def use(rows: Array, found: Array) -> None:
+            out[rows] = reduce(found[: self.size, : len(rows)], arranged)
 
-        _sweep_from(sweeper, links, multiply)
+        _sweep_from(sweeper, links, use)
         return out
 
     def _sweeper_for(self, n_sources: int) -> Sweeper | None:

@@ -79,7 +79,11 @@ class Metric:
 
     @property
     def is_euclidean(self) -> bool:
-        return isinstance(self.norm, norms.Euclidean) and self.name not in _SQUARED
+        return isinstance(self.norm, norms.Euclidean) and not self.is_squared
+
+    @property
+    def is_squared(self) -> bool:
+        return isinstance(self.name, str) and self.name in _SQUARED
 
     @property
     def is_angular(self) -> bool:
@@ -111,14 +115,14 @@ class Metric:
 
     def from_search_units(self, distances: Array) -> Array:
         """Convert in place, and return the array."""
-        if self.norm is not None and self.name in _SQUARED:
+        if self.norm is not None and self.is_squared:
             distances *= distances
             distances *= _SQUARED[str(self.name)]
         return distances
 
     def to_search_units(self, distance: float) -> float:
         """The largest search distance that converts to no more than `distance`."""
-        if self.norm is None or self.name not in _SQUARED:
+        if self.norm is None or not self.is_squared:
             return distance
         guess = np.sqrt(distance / _SQUARED[str(self.name)])
         near = guess * (1 + np.arange(-4, 5) * 2.0**-53)

@@ -133,6 +133,17 @@ def radius_graph(
         return csr.export(graph, X.dtype)
 
 
+def nearest_to_rows(X: Matrix, metric: Metric, k: int, rows: Array) -> Array:
+    """The k nearest other rows to each of the ascending `rows`."""
+    if len(rows) == X.shape[0]:
+        return _nearest(X, metric, k, None, "auto", 0)[1]
+    lists = _nearest(X, metric, k + 1, metric.prepare(X[rows]), "auto", 0)[1]
+    # Among many repeats, a row may be missing from its own list.
+    return np.take_along_axis(
+        lists, np.argsort(lists == rows[:, None], axis=1, kind="stable")[:, :k], 1
+    )
+
+
 def _nearest(
     X: Matrix, metric: Metric, k: int, queries: Matrix | None, algorithm: str, random_state: Seed
 ) -> tuple[Array, Array]:

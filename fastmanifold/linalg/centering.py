@@ -22,6 +22,14 @@ def column_means(X: Matrix) -> Array:
     ) / len(X)
 
 
+def total_scatter(X: Matrix, mean: Array) -> float:
+    """The sum of squares about the mean."""
+    if sp.issparse(X):
+        unstored = X.shape[0] - np.bincount(X.indices, minlength=X.shape[1])
+        return float(np.square(X.data - mean[X.indices]).sum() + unstored @ mean**2)
+    return float(sum_over_blocks(X, mean, (), lambda rows: np.vdot(rows, rows)))
+
+
 def project(X: Matrix, mean: Array, axes: Array, dtype: Any = np.float64) -> Array:
     """(X - mean) @ axes.T"""
     if sp.issparse(X):

@@ -16,6 +16,7 @@ from fastmanifold.linalg.centering import (
     for_column_blocks,
     rough_center,
     sum_over_blocks,
+    total_scatter,
 )
 from fastmanifold.linalg.inverses import multiply_rows
 from fastmanifold.linalg.krylov import Accuracy, SolverOptions, dense_eigenpairs, largest_eigenpairs
@@ -104,21 +105,20 @@ def _by_products(X: Matrix, count: int, rng: np.random.Generator) -> PrincipalAx
     mean = column_means(X)
     if sp.issparse(X):
         X = X.astype(float)
-        transposed, total = X.T.tocsr(), X.data @ X.data - X.shape[0] * (mean @ mean)
+        transposed = X.T.tocsr()
 
         def apply(vectors: Array) -> Array:
             scores = multiply_rows(X, vectors) - (vectors @ mean)[:, None]
             return multiply_rows(transposed, scores) - np.outer(scores.sum(axis=1), mean)
 
     else:
-        total = sum_over_blocks(X, mean, (), lambda rows: np.vdot(rows, rows))
 
         def apply(vectors: Array) -> Array:
             return sum_over_blocks(X, mean, vectors.shape, lambda rows: (vectors @ rows.T) @ rows)
 
     start = rng.uniform(-1, 1, (count + (2 if sp.issparse(X) else 10), X.shape[1]))
     scatters, axes, *_ = largest_eigenpairs(apply, start, count, Accuracy(1e-7), SolverOptions())
-    return PrincipalAxes(mean, axes, scatters, float(total))
+    return PrincipalAxes(mean, axes, scatters, total_scatter(X, mean))
 
 
 def _top_of(

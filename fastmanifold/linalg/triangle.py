@@ -61,7 +61,7 @@ class SquaredDistances:
         padded[:count, : self.size] = vectors.take(order, axis=1)
         grouped = aligned_zeros((groups, self._padded, VECTORS))
         grouped[:] = padded.reshape(groups, VECTORS, -1).transpose(0, 2, 1)
-        products = self._sum_over_panels(
+        products = self.sum_over_panels(
             lambda out, *panels: multiply_squares(
                 grouped, out, aligned_zeros((PANEL**2,)), *panels
             ),
@@ -84,7 +84,7 @@ class SquaredDistances:
         order = self.source.order
         axes, padded = aligned_zeros((embedding.shape[1], self._padded)), np.zeros(self._padded)
         axes[:, : self.size], padded[: self.size] = embedding[order].T, weights[order]
-        sums = self._sum_over_panels(
+        sums = self.sum_over_panels(
             partial(sum_moments, axes, padded), (len(axes) + 1, 3, PANEL), cost=0.3 * len(axes)
         )
         return _unexplained(sums, self_pairs=weights.sum())
@@ -103,7 +103,7 @@ class SquaredDistances:
         )
         return kept
 
-    def _sum_over_panels(
+    def sum_over_panels(
         self, add: Callable[..., None], shape: tuple[int, ...], cost: float
     ) -> Array:
         """Call `add(sums, panels, starts, begin, end)` on all panels; `cost` is for one entry."""

@@ -15,7 +15,7 @@ class FastManifoldWarning(UserWarning):
 
 
 class ConvergenceError(RuntimeError):
-    """An eigensolver's result failed its check."""
+    """An eigensolver's result failed its check, or training diverged."""
 
 
 def warn(message: str) -> None:

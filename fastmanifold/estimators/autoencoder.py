@@ -1,0 +1,171 @@
+"""An autoencoder: a network that squeezes the data through a few numbers and rebuilds it."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from fastmanifold.estimators.base import Estimator
+from fastmanifold.linalg.centering import column_means, total_scatter
+from fastmanifold.runtime.arrays import dense, result_dtype
+from fastmanifold.runtime.parameters import check_integer, check_number, check_seed
+from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
+from fastmanifold.runtime.validation import check_matrix
+
+_BASE_ROWS, _BASE_STEPS, _STEP_GROWTH = 1000, 600, 0.5
+
+
+class AutoEncoder(Estimator):
+    """Embed points by a neural network that is trained to rebuild them. Needs torch.
+
+    The encoder and decoder are mirrored ReLU networks, trained on the mean squared error by Adam
+    with a one-cycle learning rate. X is centred and divided by one overall scale inside, so raw
+    pixels work; standardise columns that have different units.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+    hidden_layer_sizes : sequence of int, default=(64, 64, 64, 64)
+        The encoder's layers; the decoder has them in reverse.
+    epochs : int or "auto", default="auto"
+        "auto" takes about 600 steps for up to 1,000 rows, and 20,000 for a million.
+    batch_size : int, default=256
+    learning_rate : float or "auto", default="auto"
+        The peak of the cycle.
+    device : str or torch.device, default="auto"
+        Where to train; "auto" is CUDA where there is one. The fitted networks are on the CPU.
+    encoder, decoder : torch.nn.Module, optional
+        Copies of these are trained instead. They map batches of rows to `n_components` columns and
+        back, in the centred and scaled units.
+    n_jobs, random_state, verbose
+        As for `Isomap`. Torch's own seed and thread count are left as they were.
+
+    Attributes
+    ----------
+    encoder_, decoder_ : torch.nn.Module
+    losses_ : ndarray of shape (n_steps,)
+        The mean squared error of each step's batch, in the units of X.
+    mean_ : ndarray of shape (n_features,)
+    scale_ : float
+        The networks see (X - mean_) / scale_.
+    n_epochs_, n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        hidden_layer_sizes: Sequence[int] = (64, 64, 64, 64),
+        epochs: int | Literal["auto"] = "auto",
+        batch_size: int = 256,
+        learning_rate: float | Literal["auto"] = "auto",
+        device: Any = "auto",
+        encoder: Any = None,
+        decoder: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+        verbose: Verbosity = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.device = device
+        self.encoder = encoder
+        self.decoder = decoder
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: MatrixLike, y: Any = None) -> Self:
+        """Train on X, of shape (n_samples, n_features). `y` is ignored."""
+        networks = _networks()
+        with self._fitting(X):
+            hidden, rng = self._check_parameters(), check_seed(self.random_state)
+            X = check_matrix(X, min_rows=2, keep_integers=True)
+            n, width = X.shape
+            self.mean_ = column_means(X)
+            self.scale_ = float(np.sqrt(total_scatter(X, self.mean_) / n / width))
+            if not self.scale_:
+                raise ValueError(f"X has 1 distinct row among its {n}; at least 2 are needed.")
+
+            self.n_epochs_ = self._count_epochs(n)
+            self.encoder_, self.decoder_, losses = networks.train(
+                lambda rows: self._standardize(X[rows]).astype(np.float32),
+                networks.Plan(
+                    n_rows=n, sizes=(width, *hidden, self.n_components), epochs=self.n_epochs_,
+                    batch_size=self.batch_size, learning_rate=self.learning_rate, device=self.device,
+                    encoder=self.encoder, decoder=self.decoder,
+                ),
+                rng,
+            )  # fmt: skip
+            self.losses_, self._n_features_out = losses * self.scale_**2, self.n_components
+        return self
+
+    def transform(self, X: MatrixLike) -> Array:
+        """Encode rows, giving shape (n_samples, n_components)."""
+        return self._encode(X, every_layer=False)[0]
+
+    def activations(self, X: MatrixLike) -> list[Array]:
+        """Return the output of each of the encoder's layers, after its ReLU; the last is the code.
+
+        For your own encoder, these are the outputs of its direct children, flattened, and its own.
+        """
+        return self._encode(X, every_layer=True)
+
+    def inverse_transform(self, X: MatrixLike) -> Array:
+        """Decode points of the embedding, giving shape (n_samples, n_features)."""
+        with self._using():
+            Y = self._check_coordinates(X)
+            (rebuilt,) = _networks().run(self.decoder_, Y.__getitem__, len(Y), np.float64)
+            rebuilt *= self.scale_
+            rebuilt += self.mean_
+            return rebuilt.astype(Y.dtype, copy=False)
+
+    def _encode(self, X: MatrixLike, *, every_layer: bool) -> list[Array]:
+        with self._using():
+            X = self._check_new(X, keep_integers=True)
+            return _networks().run(
+                self.encoder_,
+                lambda rows: self._standardize(X[rows]),
+                X.shape[0],
+                result_dtype(X),
+                every_layer,
+            )
+
+    def _standardize(self, rows: Matrix) -> Array:
+        offsets = dense(rows) - self.mean_
+        offsets /= self.scale_
+        return offsets
+
+    def _count_epochs(self, n: int) -> int:
+        if self.epochs != "auto":
+            return self.epochs
+        steps = _BASE_STEPS * max(n / _BASE_ROWS, 1) ** _STEP_GROWTH
+        return max(1, round(steps / -(-n // self.batch_size)))
+
+    def _check_parameters(self) -> list[int]:
+        """Return the hidden sizes."""
+        check_integer(self.n_components, "n_components")
+        check_integer(self.epochs, "epochs", also=["auto"])
+        check_integer(self.batch_size, "batch_size")
+        check_number(self.learning_rate, "learning_rate", positive=True, also=["auto"])
+        sizes = np.atleast_1d(self.hidden_layer_sizes).tolist()
+        for size in sizes:
+            check_integer(size, "Each of hidden_layer_sizes")
+        return sizes
+
+
+def _networks() -> ModuleType:
+    try:
+        return import_module("fastmanifold.networks")
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise ImportError(
+            "AutoEncoder needs torch, the `torch` extra of fastmanifold: pip install torch"
+        ) from None

@@ -1,0 +1,245 @@
+"""Multidimensional scaling by stress."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from fastmanifold.estimators.base import Embedding
+from fastmanifold.graph.all_pairs import direct_distances, map_distances
+from fastmanifold.graph.inputs import check_points, conform_queries
+from fastmanifold.graph.metric import Metric, MetricName
+from fastmanifold.graph.missing import fill_missing, pair_weights
+from fastmanifold.linalg.krylov import SolverOptions
+from fastmanifold.linalg.pair_stress import BYTES_PER_PAIR, ListedPairs, OrderedPairs
+from fastmanifold.linalg.scaling import classical_scaling
+from fastmanifold.linalg.smacof import AllPairs, StressProblem, place_by_stress
+from fastmanifold.linalg.triangle import SquaredDistances
+from fastmanifold.runtime.arrays import dense
+from fastmanifold.runtime.memory import require_memory
+from fastmanifold.runtime.parameters import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    check_seed,
+)
+from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
+from fastmanifold.runtime.validation import check_matrix
+
+_GIVEN = Metric("precomputed")
+
+
+class MDS(Embedding):
+    """Embed points so that their distances, or only their order, match the given ones.
+
+    This minimises the stress, the weighted sum over pairs of (embedded distance - target)^2, by
+    SMACOF. Each step takes time quadratic in the rows. Unweighted metric scaling needs no matrix.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+    metric, p, metric_params
+        As for `Isomap`. Precomputed distances must be dense; NaN marks one that is missing.
+    metric_mds : bool, default=True
+        False is non-metric scaling: the targets are a monotone function of the distances.
+    init : {"classical_mds", "random"}, default="classical_mds"
+        The classical start fills in missing distances by shortest paths.
+    n_init : int, default=1
+        Runs from random starts, of which the best is kept. Another start runs once.
+    max_iter : int, default=300
+    eps : float, default=1e-6
+        Stop when a step lowers the stress by less than this share of the squared distances.
+    normalized_stress : bool or "auto", default="auto"
+        Whether `stress_` is normalised; "auto" does so for non-metric scaling.
+    n_jobs, random_state, verbose
+        As for `Isomap`.
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_samples, n_components)
+    raw_stress_ : float
+    normalized_stress_ : float
+        Kruskal's stress-1: the root of the raw stress over the sum of squared embedded distances.
+    stress_ : float
+        One of those two.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, if X had column names
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        metric: MetricName = "euclidean",
+        metric_mds: bool = True,
+        init: str = "classical_mds",
+        n_init: int = 1,
+        max_iter: int = 300,
+        eps: float = 1e-6,
+        normalized_stress: bool | Literal["auto"] = "auto",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+        verbose: Verbosity = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.metric = metric
+        self.metric_mds = metric_mds
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.eps = eps
+        self.normalized_stress = normalized_stress
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: Any = None,
+        init: MatrixLike | None = None,
+        *,
+        weights: MatrixLike | None = None,
+    ) -> Self:
+        """Embed X, of shape (n_samples, n_features). `y` is ignored.
+
+        Parameters
+        ----------
+        init : array-like of shape (n_samples, n_components), optional
+            The start.
+        weights : array-like of shape (n_samples, n_samples), optional
+            Symmetric and not negative. Zero marks a missing distance.
+        """
+        with self._fitting(X):
+            self._check_parameters()
+            X, metric = check_points(
+                X, self.metric, self.p, self.metric_params, accept_missing=True
+            )
+            points = metric.prepare(X)
+            problem, distances = self._pose(points, metric, weights)
+            best = None
+            for start in self._starts(distances, init):
+                solution = problem.solve(start, self.max_iter, self.eps)
+                if best is None or solution.stress < best.stress:
+                    best, self._knots = (
+                        solution,
+                        problem.knots() if isinstance(problem, OrderedPairs) else None,
+                    )
+            assert best is not None
+
+            self._anchors, self.raw_stress_, self.normalized_stress_, self.n_iter_ = best
+            normalize = (
+                not self.metric_mds if self.normalized_stress == "auto" else self.normalized_stress
+            )
+            self.stress_ = self.normalized_stress_ if normalize else self.raw_stress_
+            self.embedding_ = best.embedding.astype(X.dtype, order="C")
+            self._metric, self._points = (
+                metric,
+                (points[:0] if metric.is_precomputed else points).copy(),
+            )
+        return self
+
+    def fit_transform(
+        self, X: MatrixLike, y: Any = None, init: MatrixLike | None = None, **fit_params: Any
+    ) -> Array:
+        """Fit to X and return its embedding, of shape (n_samples, n_components)."""
+        return self.fit(X, y, init, **fit_params).embedding_
+
+    def transform(self, X: MatrixLike) -> Array:
+        """Put each new point where its unweighted stress against the fixed embedding is least.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+            With ``metric="precomputed"``, distances of shape (n_queries, n_samples).
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_components)
+            A training row gets its own coordinates.
+        """
+        with self._using():
+            X = self._check_new(X, allow_nan=self._metric.is_precomputed)
+            queries = conform_queries(X, self._points, self._metric)
+            if self._metric.is_precomputed and (is_blank := np.isnan(queries).all(axis=1)).any():
+                raise ValueError(f"Row {is_blank.argmax()} of X has no distance that is not NaN.")
+            placed = map_distances(
+                queries, self._points, self._metric, self._n_features_out, self._place
+            )
+            return placed.astype(X.dtype, copy=False)
+
+    def _place(self, distances: Array) -> Array:
+        is_zero = distances == 0
+        out, new = self._anchors[is_zero.argmax(axis=1)], ~is_zero.any(axis=1)
+        if new.any():
+            targets = distances[new]
+            if self._knots is not None:  # beyond the last knot, in proportion
+                targets = np.interp(targets, *self._knots) * np.maximum(
+                    targets / self._knots[0][-1], 1
+                )
+            out[new] = place_by_stress(targets.T, self._anchors, np.ones(len(self._anchors)))
+        return out
+
+    def _pose(
+        self, points: Matrix, metric: Metric, weights: MatrixLike | None
+    ) -> tuple[StressProblem, SquaredDistances]:
+        """The problem, and all distances for its classical start."""
+        n = points.shape[0]
+        if self.n_components > n:
+            raise ValueError(f"n_components={self.n_components} is too many for {n} rows.")
+        has_gaps = metric.is_precomputed and np.isnan(points.max())
+        if weights is None and not has_gaps and self.metric_mds:
+            distances = SquaredDistances(direct_distances(points, metric))
+            _refuse_one_point(distances)
+            return AllPairs(distances, np.ones(n)), distances
+
+        require_memory(
+            BYTES_PER_PAIR * n**2 / 2,
+            f"Non-metric or weighted MDS of {n:,} points",
+            "Fit on a sample and transform the rest, or use metric_mds=True without weights.",
+        )
+        matrix = map_distances(
+            points, points[:0] if metric.is_precomputed else points, metric, n, np.asarray
+        )
+        weights = pair_weights(matrix, weights)
+        matrix = matrix if weights is None else fill_missing(matrix, weights)
+        distances = SquaredDistances(direct_distances(matrix, _GIVEN))
+        _refuse_one_point(distances)
+        return (ListedPairs if self.metric_mds else OrderedPairs)(matrix, weights), distances
+
+    def _starts(self, distances: SquaredDistances, given: MatrixLike | None) -> list[Array]:
+        shape, rng = (distances.size, self.n_components), check_seed(self.random_state)
+        if given is not None:
+            start = dense(check_matrix(given, name="init")).astype(float)
+            if start.shape != shape or (start == start[0]).all():
+                raise ValueError(
+                    f"init must have shape {shape} and differing rows; it has {start.shape}."
+                )
+            return [start]
+        if self.init == "random":
+            return [rng.random(shape) for _ in range(self.n_init)]
+        scaling = classical_scaling(distances, np.ones(shape[0]), shape[1], SolverOptions(), rng)
+        return [scaling.oriented().embedding]
+
+    def _check_parameters(self) -> None:
+        for name in "n_components", "n_init", "max_iter":
+            check_integer(getattr(self, name), name)
+        check_number(self.eps, "eps")
+        check_flag(self.metric_mds, "metric_mds")
+        check_choice(self.init, "init", ["classical_mds", "random"])
+        check_choice(self.normalized_stress, "normalized_stress", ["auto", True, False])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.pairwise
+        return tags
+
+
+def _refuse_one_point(distances: SquaredDistances) -> None:
+    if not distances.first_row()[1].any():
+        raise ValueError(f"X has 1 distinct row among its {distances.size}; at least 2 are needed.")

@@ -1,0 +1,143 @@
+"""SMACOF: lowering stress by repeated Guttman transforms, none of which can raise it."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmanifold.kernels.stress import Side, pull_panel
+from fastmanifold.kernels.triangle import PANEL
+from fastmanifold.linalg.triangle import SquaredDistances
+from fastmanifold.runtime.memory import aligned_zeros
+from fastmanifold.runtime.threads import iterations, launch_with
+from fastmanifold.runtime.types import Array
+
+_PLACING_STEPS, _PLACING_TOL = 100, 1e-5
+
+
+class Evaluation(NamedTuple):
+    stress: float
+    spread: float  # the weighted sum of squared distances in the embedding
+    improved: Array  # the Guttman transform
+
+
+class Solution(NamedTuple):
+    embedding: Array
+    stress: float
+    normalized_stress: float  # Kruskal's stress-1
+    steps: int
+
+
+class StressProblem(ABC):
+    @abstractmethod
+    def evaluate(self, embedding: Array, is_first: bool) -> Evaluation:
+        """Measure and improve an embedding; `is_first` marks the start of a run."""
+
+    def solve(self, start: Array, max_iter: int, eps: float) -> Solution:
+        """Stop when a step lowers the stress by less than `eps` times the spread."""
+        embedding, latest, step = start, self.evaluate(start, True), 0
+        for step in iterations(max_iter, "Lowering stress"):
+            embedding, before = latest.improved, latest.stress
+            latest = self.evaluate(embedding, False)
+            if step > 1 and before - latest.stress < eps * latest.spread:
+                break
+        normalized = np.sqrt(latest.stress / latest.spread) if latest.spread else np.inf
+        return Solution(embedding, latest.stress, float(normalized), step)
+
+
+class AllPairs(StressProblem):
+    """Every pair, weighted by the product of its points' weights."""
+
+    def __init__(self, distances: SquaredDistances, weights: Array) -> None:
+        self._distances, self._weights = distances, weights
+
+    def evaluate(self, embedding: Array, is_first: bool) -> Evaluation:
+        order = self._distances.source.order
+        side = _side(embedding[order], self._weights[order])
+        size = side.pulls.size
+
+        def add(sums: Array, panels: Array, starts: Array, begin: int, end: int) -> None:
+            mine = side._replace(pulls=sums[:size].reshape(side.axes.shape))
+            for panel in range(begin, end):
+                first = panel * PANEL
+                targets = panels[starts[panel] :][: len(order) - first]
+                pull_panel(targets, mine, first, mine, first, PANEL, sums[size:])
+
+        sums = self._distances.sum_over_panels(add, (size + 2 * PANEL,), 0.3 + 0.1 * len(side.axes))
+        pulls = np.empty_like(embedding)
+        pulls[order] = sums[:size].reshape(side.axes.shape).T[: len(order)]
+        return _evaluation(sums[size:], pulls / (self._weights * self._weights.sum())[:, None])
+
+
+class LandmarkPairs(StressProblem):
+    """Each point with each landmark, weighted by the point's weight and the landmark's mass."""
+
+    def __init__(
+        self, batches: list[Array], landmarks: Array, masses: Array, weights: Array
+    ) -> None:
+        """`batches` hold the landmarks' rows of distances."""
+        self._landmarks, self._masses, self._weights = landmarks, masses, weights
+        rows = [row for batch in batches for row in batch]
+        self._panels = aligned_zeros((-(-len(rows) // PANEL), len(weights), PANEL), rows[0].dtype)
+        for panel, first in zip(self._panels, range(0, len(rows), PANEL), strict=True):
+            panel[:, : len(rows) - first] = np.array(rows[first : first + PANEL]).T
+
+    def evaluate(self, embedding: Array, is_first: bool) -> Evaluation:
+        weights, landmarks = self._weights, self._landmarks
+        points, anchors = _side(embedding, weights), _side(embedding[landmarks], self._masses)
+
+        def add(scratch: tuple[Side, Array], start: int, stop: int) -> None:
+            for i, panel in enumerate(self._panels):
+                pull_panel(panel[start:stop], points, start, scratch[0], i * PANEL, 0, scratch[1])
+
+        parts = launch_with(
+            lambda: (anchors._replace(pulls=np.zeros_like(anchors.pulls)), np.zeros(2 * PANEL)),
+            add, len(weights), cost=len(landmarks),
+        )  # fmt: skip
+        pulls, degrees = points.pulls.T[: len(weights)].copy(), weights.copy()
+        pulls[landmarks] += np.sum([side.pulls for side, _ in parts], axis=0).T[: len(landmarks)]
+        degrees[landmarks] += self._masses
+        # The weights' Laplacian is diagonal but for rank two, so centring takes this closed form.
+        shares = weights / degrees
+        improved = pulls / degrees[:, None] - np.outer(shares, shares @ pulls / (shares @ weights))
+        return _evaluation(np.sum([sums for _, sums in parts], axis=0), improved / weights.sum())
+
+
+def place_by_stress(targets: Array, anchors: Array, weights: Array) -> Array:
+    """Where up to PANEL new points have least stress against fixed, weighted anchors.
+
+    `targets` has a row for each anchor and a column for each point. Each point starts at its nearest
+    anchor and stops by itself, so its place does not depend on the others.
+    """
+    count, fixed = targets.shape[1], _side(anchors, weights)
+    padded = aligned_zeros((len(anchors), PANEL))
+    padded[:, :count] = targets
+    is_known = targets >= 0
+    totals = weights @ is_known
+    centers = (anchors.T * weights) @ is_known / totals
+    reach = weights @ np.where(is_known, targets, 0) / totals
+    moving = _side(anchors[np.where(is_known, targets, np.inf).argmin(axis=0)], np.ones(count))
+    places, is_open, sums = moving.axes[:, :count], np.ones(count, bool), np.zeros(2 * PANEL)
+    for _ in range(_PLACING_STEPS):
+        moving.pulls[:] = 0
+        pull_panel(padded, fixed, 0, moving, 0, 0, sums)
+        steps = (centers + moving.pulls[:, :count] / totals - places) * is_open
+        places += steps
+        if not (is_open := np.abs(steps).max(axis=0) > _PLACING_TOL * reach).any():
+            break
+    return places.T
+
+
+def _side(points: Array, weights: Array) -> Side:
+    size = len(points) + -len(points) % PANEL
+    side = Side(
+        aligned_zeros((points.shape[1], size)),
+        np.zeros(size),
+        aligned_zeros((points.shape[1], size)),
+    )
+    side.axes[:, : len(points)], side.weights[: len(points)] = points.T, weights
+    return side
+
+
+def _evaluation(sums: Array, improved: Array) -> Evaluation:
+    return Evaluation(float(sums[:PANEL].sum()), float(sums[PANEL:].sum()), improved)

@@ -1,0 +1,214 @@
+"""Building, training and running the autoencoder's networks: the one module that imports torch."""
+
+import copy
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from fastmanifold.runtime.memory import require_memory
+from fastmanifold.runtime.messages import ConvergenceError
+from fastmanifold.runtime.threads import iterations, thread_count
+from fastmanifold.runtime.types import Array
+
+#: Gives the standardised rows at an array or slice of row numbers.
+Reader = Callable[[Any], Array]
+
+_STAGED_ENTRIES = 1 << 20
+_FEWEST_TO_SHARE = 2e7  # multiply-adds in a step; below this, more threads only slow it
+_RISING_SHARE = 0.15
+_PEAK_RATE, _CUSTOM_PEAK_RATE = 1e-2, 1e-3
+_BETAS = (0.9, 0.95)  # a short memory of the gradients' size lets Adam follow so brief a cycle
+_CHECK_EVERY = 50  # steps; reading a loss makes a GPU wait
+_seed_lock = threading.Lock()
+
+
+class Plan(NamedTuple):
+    n_rows: int
+    sizes: Sequence[int]  # from the features to the code
+    epochs: int
+    batch_size: int
+    learning_rate: float | str
+    device: Any
+    encoder: nn.Module | None
+    decoder: nn.Module | None
+
+
+class Perceptron(nn.Sequential):
+    """Linear layers with a ReLU after all but the last."""
+
+    def __init__(self, sizes: Sequence[int], rng: np.random.Generator) -> None:
+        # Each is overwritten, so none may draw from torch's own generator.
+        super().__init__(*(nn.Linear(a, b, device="meta") for a, b in pairwise(sizes)))
+        for layer, (a, b) in zip(self, pairwise(sizes), strict=True):
+            weight, bias = rng.uniform(-1, 1, (b, a)), rng.uniform(-1, 1, b)
+            layer.weight = nn.Parameter(
+                torch.tensor(weight * math.sqrt(3 / a), dtype=torch.float32)
+            )
+            layer.bias = nn.Parameter(torch.tensor(bias / math.sqrt(a), dtype=torch.float32))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        *hidden, last = self
+        for layer in hidden:
+            x = layer(x).relu_()
+        return last(x)
+
+
+def train(read: Reader, plan: Plan, rng: np.random.Generator) -> tuple[nn.Module, nn.Module, Array]:
+    """The trained encoder and decoder, on the CPU, and the loss of each step."""
+    device = _resolve_device(plan.device)
+    encoder = _own_copy(plan.encoder, "encoder", plan.sizes, rng).to(device)
+    decoder = _own_copy(plan.decoder, "decoder", plan.sizes[::-1], rng).to(device)
+    parameters = list({id(p): p for net in (encoder, decoder) for p in net.parameters()}.values())
+    peak = _peak_rate(plan) if isinstance(plan.learning_rate, str) else plan.learning_rate
+    optimizer = torch.optim.Adam(parameters, peak, _BETAS, fused=True)
+    steps = plan.epochs * -(-plan.n_rows // plan.batch_size)
+    losses = torch.zeros(steps, device=device)
+
+    is_custom = plan.encoder is not None or plan.decoder is not None
+    work = plan.batch_size * sum(p.numel() for p in parameters)
+    with (
+        _threads(thread_count() if is_custom or work > _FEWEST_TO_SHARE else 1),
+        _seeded(int(rng.integers(2**63)), device) if is_custom else nullcontext(),
+        torch.enable_grad(),
+    ):
+        batches = _batches(read, plan, rng, device)
+        for step, batch in zip(iterations(steps, "Training"), batches, strict=True):
+            optimizer.param_groups[0]["lr"] = peak * _one_cycle((step - 0.5) / steps)
+            code = _expect(encoder(batch), (len(batch), plan.sizes[-1]), "encoder")
+            loss = nn.functional.mse_loss(_expect(decoder(code), batch.shape, "decoder"), batch)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            losses[step - 1] = loss.detach()
+            if step % _CHECK_EVERY == 0 and not loss.isfinite():
+                break
+        optimizer.zero_grad()
+    history = losses.cpu().double().numpy()[:step]
+    _refuse_divergence(history, parameters, peak)
+    return encoder.cpu().eval(), decoder.cpu().eval(), history
+
+
+def run(
+    network: nn.Module, read: Reader, n_rows: int, dtype: Any, every_layer: bool = False
+) -> list[Array]:
+    """The network's output for all rows, after that of each layer if `every_layer`."""
+    # In float64, a row's result does not depend on its batch. A user's module may not take that.
+    precision = torch.float64 if isinstance(network, Perceptron) else torch.float32
+    network, seen, outputs = (
+        copy.deepcopy(network).to(precision),
+        list[torch.Tensor](),
+        list[Array](),
+    )
+    for layer in network.children() if every_layer else ():
+        layer.register_forward_hook(lambda _, __, output: seen.append(output))
+    size = int(np.clip(_STAGED_ENTRIES // read(slice(1)).shape[1], 16, 2048))
+    with _threads(thread_count()), torch.inference_mode():
+        for first in range(0, n_rows, size):
+            seen.clear()
+            result = network(torch.tensor(read(slice(first, first + size)), dtype=precision))
+            tensors = [
+                t.flatten(1) for t in seen if isinstance(t, torch.Tensor) and t is not result
+            ] + [result]
+            if not outputs:
+                require_memory(
+                    8.0 * n_rows * sum(t.shape[1] for t in tensors),
+                    "The result",
+                    "Pass fewer rows.",
+                )
+                outputs = [np.empty((n_rows, tensor.shape[1]), dtype) for tensor in tensors]
+            for output, tensor in zip(outputs, tensors, strict=True):
+                output[first : first + size] = tensor.numpy()
+    return outputs
+
+
+def _resolve_device(name: Any) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise ValueError(f"device={name!r} cannot be used: {str(error).splitlines()[0]}") from None
+
+
+def _own_copy(given: Any, name: str, sizes: Sequence[int], rng: np.random.Generator) -> nn.Module:
+    if given is None:
+        return Perceptron(sizes, rng)
+    if not isinstance(given, nn.Module):
+        raise ValueError(f"{name} must be a torch.nn.Module or None; got {given!r}.")
+    return copy.deepcopy(given).float().train()
+
+
+def _expect(output: torch.Tensor, shape: Sequence[int], name: str) -> torch.Tensor:
+    if output.shape != shape:
+        raise ValueError(f"The {name} returned shape {tuple(output.shape)}, not {tuple(shape)}.")
+    return output
+
+
+def _peak_rate(plan: Plan) -> float:
+    if plan.encoder is not None or plan.decoder is not None:
+        return _CUSTOM_PEAK_RATE
+    return _PEAK_RATE * min(1, 64 / max(plan.sizes[1:])) * min(1, plan.batch_size / 256) ** 0.5
+
+
+def _one_cycle(progress: float) -> float:
+    """Up in a line from nearly zero to one, then down again by half a cosine."""
+    if progress < _RISING_SHARE:
+        return progress / _RISING_SHARE
+    return (1 + math.cos(math.pi * (progress - _RISING_SHARE) / (1 - _RISING_SHARE))) / 2
+
+
+def _batches(
+    read: Reader, plan: Plan, rng: np.random.Generator, device: torch.device
+) -> Iterator[torch.Tensor]:
+    """Slices of shuffled rows, which reach the device many batches at a time.
+
+    An epoch's batches are equal in size, since a short last one would give a noisy step.
+    """
+    count = -(-plan.n_rows // plan.batch_size)
+    bounds = np.arange(count + 1) * plan.n_rows // count
+    at_once = max(1, _STAGED_ENTRIES // (plan.batch_size * plan.sizes[0]))
+    for _ in range(plan.epochs):
+        order = rng.permutation(plan.n_rows)
+        for first in range(0, count, at_once):
+            edges = bounds[first : first + at_once + 1]
+            staged = torch.from_numpy(read(order[edges[0] : edges[-1]])).to(device)
+            yield from staged.split(np.diff(edges).tolist())
+
+
+def _refuse_divergence(losses: Array, parameters: list[nn.Parameter], rate: float) -> None:
+    # Rebuilding every row as the mean has loss 1, so ending far above both that and the start is lost.
+    final = np.median(losses[-1 - len(losses) // 20 :])
+    if not (final <= 10 * max(losses[0], 1) and all(p.isfinite().all() for p in parameters)):
+        raise ConvergenceError(
+            f"Training diverged: the loss went from {losses[0]:.3g} to {losses[-1]:.3g} times the "
+            f"variance. Lower learning_rate, which peaked at {rate:g}."
+        )
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """For users' modules, whose dropout draws from torch's own generator."""
+    cuda = [device] if device.type == "cuda" else []
+    with _seed_lock, torch.random.fork_rng(cuda):
+        torch.default_generator.manual_seed(seed)
+        if cuda:
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        yield

@@ -1,0 +1,105 @@
+import sys
+
+import numpy as np
+import pytest
+import torch
+from inputs import BLOB, assert_close
+from numpy.testing import assert_array_equal
+from sklearn.datasets import load_digits
+from torch import nn
+
+import fastmanifold as fm
+
+CURVE = fm.datasets.make_s_curve(1000)[0]
+
+
+def error(model, X):
+    return ((model.inverse_transform(model.transform(X)) - X) ** 2).mean()
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return fm.AutoEncoder().fit(CURVE)
+
+
+def test_rebuilds_the_curve_a_hundred_times_better_than_pca(trained):
+    assert 100 * error(trained, CURVE) < error(fm.PCA(2).fit(CURVE), CURVE)
+
+
+def test_losses_hold_every_step_in_the_units_of_the_data():
+    model = fm.AutoEncoder(epochs=30).fit(CURVE * 100)
+    assert len(model.losses_) == 30 * 4
+    assert model.losses_[-4:].mean() == pytest.approx(error(model, CURVE * 100), rel=0.05)
+
+
+def test_activations_are_the_encoders_layers(trained):
+    x, activations = (CURVE - trained.mean_) / trained.scale_, trained.activations(CURVE)
+    assert [layer.shape[1] for layer in activations] == [64, 64, 64, 64, 2]
+    for layer, activation in zip(trained.encoder_, activations, strict=True):
+        x = x @ layer.weight.detach().numpy().T + layer.bias.detach().numpy()
+        x = x if activation is activations[-1] else np.maximum(x, 0)
+        assert_close(activation, x, 1e-12)
+    assert_array_equal(activations[-1], trained.transform(CURVE))
+
+
+@pytest.mark.parametrize("name", ["digits", "frey_faces"])
+def test_beats_pca_on_held_out_raw_pixels(name, real_data, rng):
+    X = load_digits().data.astype(np.uint8) if name == "digits" else real_data(name)["X"]
+    held_out, training = np.split(rng.permutation(X), [len(X) // 5])
+    assert error(fm.AutoEncoder().fit(training), held_out) < error(
+        fm.PCA(2).fit(training), held_out
+    )
+
+
+def test_own_modules_are_copied_seeded_and_trained():
+    encoder = nn.Sequential(nn.Linear(3, 16), nn.Tanh(), nn.Dropout(0.05), nn.Linear(16, 2))
+    weight, state = encoder[0].weight.clone(), torch.get_rng_state()
+    first, second = (fm.AutoEncoder(encoder=encoder, epochs=40).fit(CURVE) for _ in range(2))
+    assert_array_equal(first.transform(CURVE), second.transform(CURVE))
+    assert first.losses_[-4:].mean() < first.losses_[0] / 2
+    assert [layer.shape[1] for layer in first.activations(CURVE)] == [16, 16, 16, 2]
+    assert torch.equal(encoder[0].weight, weight)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_torchs_own_state_is_left_alone():
+    state, threads = torch.get_rng_state(), torch.get_num_threads()
+    with torch.no_grad():
+        fm.AutoEncoder(epochs=2, n_jobs=1).fit_transform(BLOB)
+    fm.Isomap().fit(BLOB)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert torch.get_num_threads() == threads
+
+
+@pytest.mark.parametrize("rate", [3, 1e6])
+def test_divergence_is_an_error(rate):
+    with pytest.raises(fm.ConvergenceError, match="Lower learning_rate"):
+        fm.AutoEncoder(learning_rate=rate, epochs=50).fit(CURVE)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_trains_on_cuda_and_comes_back_to_the_cpu():
+    model = fm.AutoEncoder(device="cuda").fit(CURVE)
+    assert next(model.encoder_.parameters()).device.type == "cpu"
+    assert error(model, CURVE) < 1e-3
+
+
+def test_without_torch_the_error_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "fastmanifold.networks", raising=False)
+    with pytest.raises(ImportError, match="pip install torch"):
+        fm.AutoEncoder().fit(BLOB)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"encoder": nn.Linear(3, 5)}, r"encoder returned shape \(150, 5\), not \(150, 2\)"),
+        ({"decoder": "net"}, "decoder must be a torch.nn.Module"),
+        ({"hidden_layer_sizes": (8, 0)}, "hidden_layer_sizes must be"),
+        ({"device": "abacus"}, "device='abacus' cannot be used"),
+    ],
+)
+def test_bad_parameters_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        fm.AutoEncoder(**options).fit(BLOB)
