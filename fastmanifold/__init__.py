@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fastmanifold import datasets, graph, quality
+    from fastmanifold.estimators.autoencoder import AutoEncoder
     from fastmanifold.estimators.classical_mds import ClassicalMDS
     from fastmanifold.estimators.diffusion_map import DiffusionMap
     from fastmanifold.estimators.isomap import Isomap
-    from fastmanifold.estimators.lle import LocallyLinearEmbedding
-    from fastmanifold.estimators.autoencoder import AutoEncoder
     from fastmanifold.estimators.kmeans import KMeans
+    from fastmanifold.estimators.lle import LocallyLinearEmbedding
     from fastmanifold.estimators.mds import MDS
     from fastmanifold.estimators.pca import PCA
     from fastmanifold.precompile import warmup
@@ -18,19 +18,19 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "MDS",
+    "PCA",
+    "AutoEncoder",
     "ClassicalMDS",
     "ConvergenceError",
     "DiffusionMap",
     "FastManifoldWarning",
     "Isomap",
-    "LocallyLinearEmbedding",
-    "AutoEncoder",
     "KMeans",
-    "MDS",
-    "PCA",
+    "LocallyLinearEmbedding",
     "datasets",
-    "quality",
     "graph",
+    "quality",
     "warmup",
 ]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastmanifold.runtime.types import Array, Seed
 from fastmanifold.runtime.parameters import check_integer, check_number, check_seed
+from fastmanifold.runtime.types import Array, Seed
 
 __all__ = ["make_s_curve", "make_swiss_roll"]
 

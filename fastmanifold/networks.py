@@ -183,11 +183,12 @@ def _batches(
 
 
 def _refuse_divergence(losses: Array, parameters: list[nn.Parameter], rate: float) -> None:
-    # Rebuilding every row as the mean has loss 1, so ending far above both that and the start is lost.
-    final = np.median(losses[-1 - len(losses) // 20 :])
-    if not (final <= 10 * max(losses[0], 1) and all(p.isfinite().all() for p in parameters)):
+    # Rebuilding every row as the mean has loss 1, which is also where a network ends that has died.
+    has_exploded = not losses.max() <= 100 * max(losses[0], 1)
+    has_recovered = np.median(losses[-1 - len(losses) // 20 :]) < 0.9
+    if (has_exploded and not has_recovered) or not all(p.isfinite().all() for p in parameters):
         raise ConvergenceError(
-            f"Training diverged: the loss went from {losses[0]:.3g} to {losses[-1]:.3g} times the "
+            f"Training diverged: the loss rose from {losses[0]:.3g} to {losses.max():.3g} times the "
             f"variance. Lower learning_rate, which peaked at {rate:g}."
         )
 

@@ -27,6 +27,9 @@ def warmup() -> None:
         for dtype in np.float64, np.float32:
             for data in X, wide, sp.csr_array(X):
                 _exercise(data.astype(dtype))
+            for shape in (20_000, 2), (200, 200):  # k-means by sorted tiles, and by bounds
+                noise = np.random.default_rng(0).random(shape, dtype)
+                fm.KMeans(10, max_iter=2, verbose=False).fit(noise)
         distances = fm.Isomap(verbose=False).fit(X[:200]).geodesic_distances()
         fm.Isomap(metric="precomputed", verbose=False).fit(distances)
         # Only beyond 4,096 points are the geodesics kept as float32.
@@ -48,3 +51,7 @@ def _exercise(X: Matrix) -> None:
         fm.DiffusionMap(epsilon=4.0, verbose=False),
     ):
         other.fit(X).transform(X[:4] * 1.01)
+    for metric_mds in True, False:
+        fm.MDS(metric_mds=metric_mds, max_iter=2, verbose=False).fit(X[:99]).transform(X[99:103])
+    fm.KMeans(verbose=False).fit(X).transform(X)
+    fm.quality.trustworthiness(X, model.embedding_, verbose=False)

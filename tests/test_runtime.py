@@ -99,7 +99,7 @@ from numba.core import event
 with event.install_recorder("numba:run_pass") as passes:
     for n, width, dtype in (500, 3, "f8"), (6000, 50, "f4"), (25_000, 3, "f8"):
         X = np.pad(fm.datasets.make_swiss_roll(n)[0], ((0, 0), (0, width - 3))).astype(dtype)
-        for method in (fm.Isomap, fm.LocallyLinearEmbedding, fm.DiffusionMap):
+        for method in (fm.Isomap, fm.LocallyLinearEmbedding, fm.DiffusionMap, fm.KMeans):
             method().fit(X).transform(X[:9] * 1.01)
         fm.graph.knn_graph(X, 5)
 print(len(passes.buffer))

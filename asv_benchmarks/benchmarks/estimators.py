@@ -86,8 +86,81 @@ class ClassicalMDS(_Estimator):
         return abs(model.transform(self.X[:100]) - model.embedding_[:100]).max()
 
 
+class StressIsomap(_Estimator):
+    params = ("roll 2000", "roll 100000")
+
+    def make(self):
+        return fm.Isomap(mds="smacof")
+
+    def error(self, model):
+        return model.stress_
+
+
+class MDS(_Estimator):
+    params = ("roll 4000",)
+
+    def make(self):
+        return fm.MDS()
+
+    def error(self, model):
+        return model.normalized_stress_
+
+
+class NonMetricMDS(MDS):
+    params = ("roll 800",)
+
+    def make(self):
+        return fm.MDS(metric_mds=False)
+
+
+class KMeans(_Estimator):
+    params = ("roll 5000", "roll 1000000", "images 30000")
+
+    def make(self):
+        return fm.KMeans(100, max_iter=50)
+
+    def error(self, model):
+        return model.inertia_
+
+
+class PCA(_Estimator):
+    params = ("roll 1000000", "images 500", "images 70000")
+
+    def make(self):
+        return fm.PCA(2)
+
+    def error(self, model):
+        return ((model.inverse_transform(model.transform(self.X)) - self.X) ** 2).mean()
+
+
+class AutoEncoder(PCA):
+    params = ("roll 1000", "images 2000")
+
+    def make(self):
+        return fm.AutoEncoder()
+
+
+class Quality:
+    params = ("trustworthiness", "continuity", "stress")
+    param_names = ("measure",)
+
+    def setup(self, measure):
+        self.X, self.measure = named("roll 10000"), getattr(fm.quality, measure)
+        self.measure(self.X[:200], self.X[:200, :2])
+
+    def time_measure(self, measure):
+        self.measure(self.X, self.X[:, :2])
+
+    def peakmem_measure(self, measure):
+        self.measure(self.X, self.X[:, :2])
+
+    def track_sampling_error(self, measure):
+        X, Y = self.X, self.X[:, :2]
+        return abs(self.measure(X, Y, sample_size=1000) - self.measure(X, Y))
+
+
 class Transform:
-    params = ("Isomap", "LocallyLinearEmbedding", "DiffusionMap", "ClassicalMDS")
+    params = ("Isomap", "LocallyLinearEmbedding", "DiffusionMap", "ClassicalMDS", "KMeans", "PCA")
     param_names = ("method",)
 
     def setup(self, method):

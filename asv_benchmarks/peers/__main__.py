@@ -2,14 +2,16 @@
 
 import sys
 
-from . import graph, isomap, spectral  # noqa: F401 - they register their cases
+from . import autoencoder, classic, graph, isomap, spectral  # noqa: F401 - they register their cases
 from .harness import CASES, Row
+
+_ORDER = ["isomap", "graph", "spectral", "classic", "autoencoder"]
 
 
 def main(wanted):
     print(Row.HEADER)
     all_agree = True
-    for case in CASES:
+    for case in sorted(CASES, key=lambda case: _ORDER.index(case.__module__.split(".")[-1])):
         if wanted and not any(part in case.__name__ for part in wanted):
             continue
         try:

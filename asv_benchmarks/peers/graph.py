@@ -9,7 +9,7 @@ from sklearn.neighbors import radius_neighbors_graph
 import fastmanifold as fm
 
 from .data import fashion, roll
-from .harness import Row, case, race
+from .harness import Row, case, fastest, race
 
 
 def faiss_neighbors(X, k):
@@ -26,7 +26,7 @@ def neighbors_few_features():
         lambda: KDTree(X).query(X, 13),
         lambda: cKDTree(X).query(X, 13, workers=-1),
     )
-    name, peer = min(zip(["pykdtree", "cKDTree"], peers, strict=True), key=lambda p: p[1].seconds)
+    name, peer = fastest(["pykdtree", "cKDTree"], peers)
     error = np.abs(ours.result[0] / peer.result[0][:, 1:] - 1).max()
     work = "12 neighbours, roll, 1,000,000"
     yield Row(work, name, peer.seconds, ours.seconds, 2, "distances", error, 1e-12)

@@ -88,6 +88,10 @@ def race(*calls, rounds=3):
     return runners
 
 
+def fastest(names, runners):
+    return min(zip(names, runners, strict=True), key=lambda pair: pair[1].seconds)
+
+
 def run_python(code, **options):
     root = Path(__file__).parents[2]
     command = [sys.executable, "-c", code]

@@ -8,14 +8,14 @@ from fastmanifold.estimators.base import Embedding
 from fastmanifold.graph.all_pairs import direct_distances, map_distances
 from fastmanifold.graph.inputs import check_points, conform_queries
 from fastmanifold.graph.metric import MetricName
-from fastmanifold.linalg.krylov import SolverOptions
 from fastmanifold.linalg.centering import project
+from fastmanifold.linalg.krylov import SolverOptions
 from fastmanifold.linalg.principal import principal_axes
 from fastmanifold.linalg.scaling import classical_scaling, warn_of_empty_columns
 from fastmanifold.linalg.signs import column_signs
 from fastmanifold.linalg.triangle import SquaredDistances
-from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.parameters import check_integer, check_seed
+from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 
 
 class ClassicalMDS(Embedding):

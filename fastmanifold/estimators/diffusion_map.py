@@ -13,8 +13,8 @@ from fastmanifold.graph.metric import MetricName
 from fastmanifold.graph.random_walk import RandomWalk, WalkModes
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.linalg.krylov import SolverOptions
-from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.parameters import check_choice, check_number, check_seed
+from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.validation import check_rows
 
 DEFAULT_NEIGHBORS = 10

@@ -17,8 +17,8 @@ from fastmanifold.graph.vertices import Vertices
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.linalg.krylov import SolverOptions
 from fastmanifold.runtime.messages import listing, warn
-from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed
 from fastmanifold.runtime.parameters import check_choice, check_integer
+from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed
 from fastmanifold.runtime.validation import check_matrix, check_weights
 
 _HANDFUL, _SPIKE_SHARE, _FEWEST_TO_SPREAD = 5, 0.5, 100

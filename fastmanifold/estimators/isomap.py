@@ -10,8 +10,8 @@ from fastmanifold.graph.metric import MetricName
 from fastmanifold.graph.neighborhood import build_neighborhood
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.linalg.scaling import warn_of_empty_columns
-from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.parameters import check_choice, check_integer, check_number, check_seed
+from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.validation import check_rows
 
 DEFAULT_NEIGHBORS = 8  # more make it likely that an edge crosses a fold

@@ -18,8 +18,8 @@ from fastmanifold.kernels.csr import Graph
 from fastmanifold.linalg.alignment import hessian_blocks, tangent_blocks
 from fastmanifold.linalg.inverses import Cost
 from fastmanifold.linalg.signs import column_signs
-from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.parameters import check_choice, check_integer, check_number, check_seed
+from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 
 DEFAULT_NEIGHBORS = 12
 _PRODUCTS = 3000  # about what iterating takes for each eigenvector

@@ -76,7 +76,7 @@ class PCA(Estimator):
 
             self.components_ = (axes * column_signs(axes.T)[:, None]).astype(dtype, order="C")
             self._variances = scatters / (n - 1)
-            self.explained_variance_ = self._variances.astype(dtype)
+            self.explained_variance_ = self._variances.astype(dtype if total < 1e38 else float)
             self.explained_variance_ratio_ = (scatters / (total or 1)).astype(dtype)
             self.singular_values_ = np.sqrt(scatters).astype(dtype)
             left_out = min(X.shape) - count

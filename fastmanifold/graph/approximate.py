@@ -8,9 +8,9 @@ import scipy.sparse as sp
 from fastmanifold.graph.metric import Metric, as_kernel_rows
 from fastmanifold.graph.search import build_index
 from fastmanifold.kernels.norms import measure_lists
+from fastmanifold.runtime.parameters import check_seed
 from fastmanifold.runtime.threads import launch, thread_count
 from fastmanifold.runtime.types import Array, Matrix, Seed
-from fastmanifold.runtime.parameters import check_seed
 
 _SHORTEST_LIST = 20  # the descent finds few true neighbours if its lists are shorter
 _NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}

@@ -13,10 +13,10 @@ from fastmanifold.graph.geodesics import Geodesics
 from fastmanifold.graph.vertices import Vertices
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.kernels.triangle import PANEL
-from fastmanifold.linalg.smacof import AllPairs, LandmarkPairs, StressProblem, place_by_stress
 from fastmanifold.linalg.krylov import SolverOptions
 from fastmanifold.linalg.landmark_scaling import DistanceTable, LandmarkFit, Shortfall
 from fastmanifold.linalg.scaling import Scaling, block_width, classical_scaling
+from fastmanifold.linalg.smacof import AllPairs, LandmarkPairs, StressProblem, place_by_stress
 from fastmanifold.linalg.triangle import SquaredDistances, sampled_residual_variance
 from fastmanifold.runtime.memory import fits_in_memory, require_memory
 from fastmanifold.runtime.messages import warn

@@ -6,8 +6,8 @@ import scipy.sparse as sp
 
 from fastmanifold.graph.metric import Metric, MetricName
 from fastmanifold.runtime.arrays import dense
-from fastmanifold.runtime.types import Matrix, MatrixLike
 from fastmanifold.runtime.parameters import check_integer
+from fastmanifold.runtime.types import Matrix, MatrixLike
 from fastmanifold.runtime.validation import check_distances, check_matrix
 
 # scikit-learn's names for its exact searches all mean "auto" here.

@@ -12,9 +12,9 @@ from fastmanifold.kernels import norms
 from fastmanifold.kernels.pairwise import LANES, ROWS, measure_all
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.memory import aligned_zeros
+from fastmanifold.runtime.parameters import check_number
 from fastmanifold.runtime.threads import launch
 from fastmanifold.runtime.types import Array, Matrix
-from fastmanifold.runtime.parameters import check_number
 from fastmanifold.runtime.validation import read_only
 
 MetricName = str | Callable[..., float]

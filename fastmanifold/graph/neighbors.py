@@ -18,9 +18,9 @@ from fastmanifold.graph.radius import radius_edges
 from fastmanifold.graph.repeats import first_occurrences
 from fastmanifold.graph.search import build_index
 from fastmanifold.runtime.arrays import evenly_spaced, take_rows
+from fastmanifold.runtime.parameters import check_choice, check_integer, check_number
 from fastmanifold.runtime.threads import execution
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
-from fastmanifold.runtime.parameters import check_choice, check_integer, check_number
 from fastmanifold.runtime.validation import check_matrix
 
 _CROWD_SAMPLE = 4096

@@ -19,7 +19,18 @@ from fastmanifold.kernels.rounded_centers import (
     rounding_margin,
 )
 from fastmanifold.kernels.simd import (
-    bits, count_bits, first_bit, lane_min, lane_sum, load, maximum, minimum, splat, sqrt, store, widen,
+    bits,
+    count_bits,
+    first_bit,
+    lane_min,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    splat,
+    sqrt,
+    store,
+    widen,
 )  # fmt: skip
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array

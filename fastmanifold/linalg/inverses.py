@@ -48,7 +48,7 @@ def multiply_rows(matrix: sp.csr_array, vectors: Array) -> Array:
     """The matrix times each row of `vectors`."""
     if len(vectors) > 16:
         return np.ascontiguousarray((matrix @ vectors.T).T)
-    return _map_rows(matrix.__matmul__, vectors, cost=matrix.nnz)
+    return _map_rows(matrix.__matmul__, vectors, matrix, products=1)
 
 
 def without(direction: Array, vectors: Array) -> Array:
@@ -90,15 +90,17 @@ def rough_inverse(cost: Cost) -> Operator:
         halfway = without(left_null, bicgstab(transposed, vector, **rough)[0])
         return without(null, bicgstab(matrix, halfway, **rough)[0])
 
-    return lambda vectors: _map_rows(solve, vectors, cost=30.0 * matrix.nnz)
+    return lambda vectors: _map_rows(solve, vectors, matrix, products=30)
 
 
-def _map_rows(function: Callable[[Array], Array], vectors: Array, cost: float) -> Array:
-    out = np.empty_like(vectors)
+def _map_rows(
+    function: Callable[[Array], Array], vectors: Array, matrix: sp.csr_array, products: int
+) -> Array:
+    out = np.empty((len(vectors), matrix.shape[0]))
 
     def run(start: int, stop: int) -> None:
         for i in range(start, stop):
             out[i] = function(vectors[i])
 
-    launch(run, len(vectors), cost=cost + 1)
+    launch(run, len(vectors), cost=1.0 + products * matrix.nnz)
     return out

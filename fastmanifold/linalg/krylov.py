@@ -14,8 +14,8 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from fastmanifold.linalg.blocks import combine, orthonormalize, overlaps, row_norms
 from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.messages import ConvergenceError
-from fastmanifold.runtime.types import Array
 from fastmanifold.runtime.parameters import check_choice, check_integer, check_number
+from fastmanifold.runtime.types import Array
 
 Operator = Callable[[Array], Array]
 

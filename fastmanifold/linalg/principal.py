@@ -20,9 +20,8 @@ from fastmanifold.linalg.centering import (
 )
 from fastmanifold.linalg.inverses import multiply_rows
 from fastmanifold.linalg.krylov import Accuracy, SolverOptions, dense_eigenpairs, largest_eigenpairs
-from fastmanifold.runtime.arrays import dense, evenly_spaced
+from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.memory import require_memory
-from fastmanifold.runtime.threads import launch_with
 from fastmanifold.runtime.types import Array, Matrix
 
 _FEWEST_FOR_SINGLE = 64  # columns; with fewer, float32 products save no time

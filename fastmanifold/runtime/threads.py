@@ -15,9 +15,9 @@ import numba
 
 from fastmanifold.runtime.blas_threads import single_threaded_blas
 from fastmanifold.runtime.memory import fits_in_memory
+from fastmanifold.runtime.parameters import check_n_jobs
 from fastmanifold.runtime.progress import Progress
 from fastmanifold.runtime.types import Verbosity
-from fastmanifold.runtime.parameters import check_n_jobs
 
 Scratch = TypeVar("Scratch")
 

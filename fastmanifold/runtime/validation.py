@@ -1,8 +1,6 @@
 """All checks of users' data. Kernels trust what passes through here."""
 
-from collections.abc import Collection
 from datetime import date, timedelta
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from fastmanifold.runtime.threads import launch
-from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed
+from fastmanifold.runtime.types import Array, Matrix, MatrixLike
 
 #: Beyond this and its inverse, high powers of distances leave the range of float64.
 LARGEST_MAGNITUDE = 1e30
