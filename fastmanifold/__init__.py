@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastmanifold import datasets, graph, quality
+    from fastmanifold import datasets, graph, plot, quality
     from fastmanifold.estimators.autoencoder import AutoEncoder
     from fastmanifold.estimators.classical_mds import ClassicalMDS
     from fastmanifold.estimators.diffusion_map import DiffusionMap
@@ -30,6 +30,7 @@ __all__ = [
     "LocallyLinearEmbedding",
     "datasets",
     "graph",
+    "plot",
     "quality",
     "warmup",
 ]

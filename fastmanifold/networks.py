@@ -188,8 +188,8 @@ def _refuse_divergence(losses: Array, parameters: list[nn.Parameter], rate: floa
     has_recovered = np.median(losses[-1 - len(losses) // 20 :]) < 0.9
     if (has_exploded and not has_recovered) or not all(p.isfinite().all() for p in parameters):
         raise ConvergenceError(
-            f"Training diverged: the loss rose from {losses[0]:.3g} to {losses.max():.3g} times the "
-            f"variance. Lower learning_rate, which peaked at {rate:g}."
+            f"Training diverged: the loss rose from {losses[0]:.3g} to {losses.max():.3g} times "
+            f"the variance. Lower learning_rate, which peaked at {rate:g}."
         )
 
 

@@ -1,15 +1,16 @@
 """How faithful an embedding is, and how many dimensions the data has.
 
 Every function takes `metric`, `p` and `metric_params` for X, and `n_jobs`, `random_state` and
-`verbose`, as `fastmanifold.Isomap` does; distances in an embedding Y are Euclidean. Memory is linear
-in the rows. `sample_size` is how many rows, drawn at random, are compared with all the others: None
-takes every row, and "auto" every row up to 50,000 and 5,000 of them beyond.
+`verbose`, as `fastmanifold.Isomap` does; distances in an embedding Y are Euclidean. Memory is
+linear in the rows. `sample_size` is how many rows, drawn at random, are compared with all others:
+None takes every row, and "auto" every row up to 50,000 and 5,000 of them beyond.
 """
 
 from typing import Any, Literal
 
 import numpy as np
 
+from fastmanifold.diagnosis import Diagnostics, diagnostics
 from fastmanifold.graph.inputs import check_points
 from fastmanifold.graph.metric import Metric, MetricName
 from fastmanifold.graph.neighbors import nearest_to_rows
@@ -21,7 +22,14 @@ from fastmanifold.runtime.threads import execution, launch
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.validation import check_matrix
 
-__all__ = ["continuity", "intrinsic_dimension", "stress", "trustworthiness"]
+__all__ = [
+    "Diagnostics",
+    "continuity",
+    "diagnostics",
+    "intrinsic_dimension",
+    "stress",
+    "trustworthiness",
+]
 
 SampleSize = int | Literal["auto"] | None
 Space = tuple[Matrix, Metric]

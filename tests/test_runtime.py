@@ -58,7 +58,7 @@ def installed_copy(tmp_path):
 def test_import_loads_nothing_heavy_and_compiles_nothing():
     code = """
 import sys, gc, numba, fastmanifold as fm
-[getattr(fm, name) for name in fm.__all__]
+[getattr(fm, name) for name in fm.__all__ if name != "plot"]
 kernels = [k for k in gc.get_objects() if issubclass(type(k), numba.core.dispatcher.Dispatcher)]
 print({"torch", "matplotlib", "dask"} & set(sys.modules), any(k.signatures for k in kernels))
 """

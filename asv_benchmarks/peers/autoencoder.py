@@ -46,5 +46,6 @@ def autoencoder():
     )
     yield Row(
         "Default autoencoder, S-curve, 1,000, mean of three seeds", "torch, 1,000 epochs",
-        peer.seconds / 3, ours.seconds / 3, 6, "median error over the peer's", ours.result / peer.result, 1,
+        peer.seconds / 3, ours.seconds / 3, 6, "median error over the peer's",
+        ours.result / peer.result, 1,
     )  # fmt: skip

@@ -47,7 +47,8 @@ def kmeans_fashion():
     ours, peer = race(lambda: ten_seeds(fm.KMeans), lambda: ten_seeds(cluster.KMeans), rounds=1)
     yield Row(
         "Default k-means, Fashion-MNIST, mean of ten seeds", "scikit-learn", peer.seconds / 10,
-        ours.seconds / 10, 2, "excess of the best inertia", max(ours.result / peer.result - 1, 0), 5e-3,
+        ours.seconds / 10, 2, "excess of the best inertia",
+        max(ours.result / peer.result - 1, 0), 5e-3,
     )  # fmt: skip
 
 

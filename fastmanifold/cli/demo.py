@@ -1,18 +1,18 @@
-"""`fastmanifold demo`: each method on a generated S-curve."""
+"""`fastmanifold demo`: every method on a generated S-curve."""
 
-import time
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
+import matplotlib
 from sklearn.base import clone
 
 import fastmanifold as fm
-from fastmanifold.runtime.types import Array
+from fastmanifold.trial import run_trial
 
-_FEWEST_POINTS = 100
-_REHEARSAL_POINTS = 5000
-_MOST_DRAWN = 50_000
+_FEWEST_POINTS = 200
+_REHEARSAL_POINTS = 25_000  # enough to take the paths that any larger input takes
+_MOST_STRESS_POINTS = 5000  # each step of stress MDS visits all pairs
 
 
 def run_demo(n: int, picture: Path) -> None:
@@ -21,40 +21,35 @@ def run_demo(n: int, picture: Path) -> None:
     if not picture.parent.is_dir():
         raise ValueError(f"There is no folder {picture.parent} to save the picture in.")
     X, flat = fm.datasets.make_s_curve(n)
-    print(f"Unrolling an S-curve of {n:,} points. The first run compiles; that is not timed.")
-    panels = {}
+    print(f"An S-curve of {n:,} points. The first run compiles, which is not timed.\n")
+    print(f"{'Method':<24}{'Seconds':>8}{'Trustworthiness':>18}")
+    trials = {}
     for name, model in _methods().items():
-        clone(model).fit(X[:_REHEARSAL_POINTS])
-        start = time.perf_counter()
-        embedding = model.fit_transform(X)
-        seconds = time.perf_counter() - start
-        print(f"{name:<16}{seconds:8.2f} s", flush=True)
-        panels[f"{name}, {seconds:.2f} s"] = embedding
-    _draw(X, flat[:, 0], panels).savefig(picture, dpi=120)
-    print(f"Saved {picture}")
+        data = X[:_MOST_STRESS_POINTS] if isinstance(model, fm.MDS) else X
+        name += f" of {len(data):,}" if len(data) < n else ""
+        brief = {"epochs": 1} if isinstance(model, fm.AutoEncoder) else {}
+        clone(model).set_params(**brief).fit_transform(data[:_REHEARSAL_POINTS])
+        trials[name] = trial = run_trial(model, data)
+        quality = "" if trial.quality is None else f"{trial.quality:18.4f}"
+        print(f"{name:<24}{trial.seconds:8.2f}{quality}", flush=True)
+    if "Autoencoder" not in trials:
+        print("The autoencoder was left out, since it needs torch: pip install torch")
+
+    matplotlib.use("agg")
+    figure = fm.plot.compare(X, trials, flat[:, 0], color_name="Position along the curve")
+    figure.savefig(picture, dpi=100)
+    print(f"\nSaved {picture}")
 
 
 def _methods() -> dict[str, Any]:
-    return {
+    methods = {
+        "k-means": fm.KMeans(),
+        "PCA": fm.PCA(2),
+        "Classical MDS": fm.ClassicalMDS(),
+        "Stress MDS": fm.MDS(),
         "Isomap": fm.Isomap(),
         "LLE": fm.LocallyLinearEmbedding(),
+        "LTSA": fm.LocallyLinearEmbedding(method="ltsa"),
         "Diffusion map": fm.DiffusionMap(select="independent"),
     }
-
-
-def _draw(X: Array, color: Array, panels: dict[str, Array]) -> Figure:
-    shown, columns = slice(_MOST_DRAWN), 1 + len(panels)
-    style: dict[str, Any] = {
-        "c": color[shown],
-        "s": min(12, 20_000 / len(X[shown])),
-        "linewidths": 0,
-    }
-    figure = Figure(figsize=(4 * columns, 4), layout="constrained")
-    axes = figure.add_subplot(1, columns, 1, projection="3d", title=f"{len(X):,} points")
-    axes.scatter(*X[shown].T, **style)
-    axes.view_init(12, -70)
-    axes.locator_params(nbins=3)
-    for column, (title, embedding) in enumerate(panels.items(), start=2):
-        axes = figure.add_subplot(1, columns, column, title=title)
-        axes.scatter(*embedding[shown].T, **style)
-    return figure
+    return methods | ({"Autoencoder": fm.AutoEncoder()} if find_spec("torch") else {})

@@ -25,9 +25,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=fastmanifold.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    summary = "unroll a generated S-curve, print the time and save a picture"
+    summary = "run every method on an S-curve, print their times and save a picture"
     demo = commands.add_parser("demo", help=summary, description=summary)
-    demo.add_argument("--n", type=int, default=10_000, help="points (default: %(default)s)")
+    demo.add_argument("--n", type=int, default=5000, help="points (default: %(default)s)")
     demo.add_argument(
         "-o", "--output", type=Path, default=Path("fastmanifold-demo.png"),
         help="the picture (default: %(default)s)",

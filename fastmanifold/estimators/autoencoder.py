@@ -98,8 +98,8 @@ class AutoEncoder(Estimator):
                 lambda rows: self._standardize(X[rows]).astype(np.float32),
                 networks.Plan(
                     n_rows=n, sizes=(width, *hidden, self.n_components), epochs=self.n_epochs_,
-                    batch_size=self.batch_size, learning_rate=self.learning_rate, device=self.device,
-                    encoder=self.encoder, decoder=self.decoder,
+                    batch_size=self.batch_size, learning_rate=self.learning_rate,
+                    device=self.device, encoder=self.encoder, decoder=self.decoder,
                 ),
                 rng,
             )  # fmt: skip

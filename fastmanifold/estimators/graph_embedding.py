@@ -36,6 +36,7 @@ class GraphEmbedding(Embedding):
     tol: float
     max_iter: int | None
     random_state: Seed
+    eigenvalues_: Array
 
     _accepts_graph = True  # as precomputed input
     _drops_constant = True  # and so has one eigenvector fewer than vertices
@@ -179,7 +180,7 @@ class GraphEmbedding(Embedding):
             if squares[top].sum() > _SPIKE_SHARE * squares.sum() and has_little_weight:
                 rows = np.sort(vertices.rows[top[squares[top] > 0.05 * squares[top].max()]])
                 warn(
-                    f"Coordinate {column} sits mostly on rows {listing(rows)}, which are barely tied "
-                    "to the others. Drop them, or widen the neighbourhoods."
+                    f"Coordinate {column} sits mostly on rows {listing(rows)}, which are barely "
+                    "tied to the others. Drop them, or widen the neighbourhoods."
                 )
                 return

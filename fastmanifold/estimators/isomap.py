@@ -8,6 +8,7 @@ from fastmanifold.estimators.graph_embedding import GraphEmbedding
 from fastmanifold.graph.geodesic_scaling import scale_geodesics
 from fastmanifold.graph.metric import MetricName
 from fastmanifold.graph.neighborhood import build_neighborhood
+from fastmanifold.graph.short_circuits import rank_short_circuits
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.linalg.scaling import warn_of_empty_columns
 from fastmanifold.runtime.parameters import check_choice, check_integer, check_number, check_seed
@@ -180,6 +181,23 @@ class Isomap(GraphEmbedding):
             path = self._result.geodesics.searcher().path(*vertices.of_row[ends])
             rows = np.r_[ends[0], vertices.rows[path], ends[1]]
             return rows[np.r_[True, rows[1:] != rows[:-1]]]
+
+    def suspect_edges(self, count: int = 20) -> tuple[Array, Array]:
+        """Find the edges of `graph_` that are most likely to cut across a fold of the data.
+
+        Such an edge carries many shortest paths, though its ends share few neighbours. Its score is
+        its share of the paths from 64 sampled rows, over one plus the shared neighbours.
+
+        Returns
+        -------
+        edges : ndarray of shape (count, 2)
+            Pairs of rows, the most suspect first.
+        scores : ndarray of shape (count,)
+        """
+        check_integer(count, "count")
+        with self._using():
+            ends, scores = rank_short_circuits(self._result.geodesics, count)
+            return np.sort(self._neighborhood.vertices.rows[ends], axis=1), scores
 
     def reconstruction_error(self) -> float:
         """Return ``norm(K(D) - K(E)) / n_samples``, as scikit-learn does.

@@ -157,8 +157,8 @@ class PCA(Estimator):
             return principal_axes(X, int(wanted or most), rng)
         if not (isinstance(wanted, Real) and 0 < wanted < 1):
             raise ValueError(
-                f"n_components must be None, a share between 0 and 1, or an integer from 1 to {most} "
-                f"(X has {X.shape[0]} samples and {X.shape[1]} features); got {wanted!r}."
+                f"n_components must be None, a share between 0 and 1, or an integer from 1 to "
+                f"{most} (X has shape {X.shape}); got {wanted!r}."
             )
         count = most if most <= _MOST_AT_ONCE else 64
         while True:

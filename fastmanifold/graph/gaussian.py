@@ -27,7 +27,7 @@ _REMEDY = "Use a smaller epsilon, or give n_neighbors."
 
 @dataclass
 class GaussianKernel:
-    """The diagonal is 1. A wide kernel has nearly all pairs, and is computed in blocks when used."""
+    """The diagonal is 1. A wide kernel has nearly all pairs, and is computed in blocks."""
 
     neighborhood: Neighborhood
     epsilon: float | None  # None if local
@@ -93,7 +93,7 @@ class GaussianKernel:
 def build_kernel(
     vertices: Vertices, epsilon: float | str, k: int, *, on_lists: bool, on_disconnected: str
 ) -> GaussianKernel:
-    """With `on_lists` a fixed bandwidth, like a local one, lives on the k-nearest-neighbour graph."""
+    """With `on_lists` a fixed bandwidth, like a local one, lives on the neighbour lists."""
     if epsilon == "local":
         neighborhood = build_neighborhood(vertices, k)
         reach = _kth_distances(vertices, k)

@@ -76,7 +76,7 @@ class Geodesics:
 
     @cached_property
     def table_dtype(self) -> type:
-        """float32, unless a far outlier's or part's rounding errors would drown the short distances."""
+        """float32, unless the rounding of very long distances would drown the short ones."""
         search = self.searcher()
         search.run(self.size // 2)
         short, longest = np.percentile(search.distances, 5), search.distances.max()
@@ -121,10 +121,10 @@ class Geodesics:
     def map_outside(
         self, links: Graph, table: Array, width: int, reduce: Callable[[Array, Array], Array]
     ) -> Array:
-        """Stack `reduce(distances, table)`, `width` wide, for outside points given by their `links`.
+        """Stack `reduce(distances, table)`, `width` wide, for points outside with these `links`.
 
-        Both arguments have a row for each vertex, in the same order. The distances have a column for
-        each of a few points, and may be overwritten.
+        Both arguments have a row for each vertex, in the same order. The distances have a column
+        for each of a few points, and may be overwritten.
         """
         sweeper = self._sweeper_for(self.size)
         assert sweeper is not None

@@ -23,7 +23,7 @@ def independent_columns(functions: Array, count: int) -> tuple[list[int], bool]:
         shares[chosen] = -1
         are_all_new &= bool(shares.max() >= _LEAST_NEW)
         best = int(np.argmax(shares >= min(_LEAST_NEW, shares.max())))
-        # Eigenvalues that nearly tie mix a direction with a harmonic; the purer of the two is better.
+        # Eigenvalues that nearly tie mix a direction with a harmonic; take the purer of the two.
         if best + 1 < len(shares) and shares[best] < 0.8 and shares[best + 1] > shares[best]:
             best += 1
         chosen.append(best)

@@ -28,7 +28,7 @@ def map_patches(
     starts: Array,
     cost: float = _EIGH_COST,
 ) -> Array:
-    """Apply `function` to each list's Gram matrix; the results lie flat, list v's from starts[v]."""
+    """Apply `function` to each list's Gram matrix; list v's result lies flat from starts[v]."""
     out = np.empty(starts[-1])
 
     def run(rows: Array, k: int, part: slice) -> None:

@@ -52,7 +52,7 @@ def _measure(
 
 
 def _rounded(points: Array) -> tuple[Array, Array]:
-    """The rows, centred, scaled and followed by their squared lengths, in float32; those lengths."""
+    """Float32 rows, centred, scaled and followed by their squared lengths; those lengths."""
     center, scale = (
         rough_center(points, float),
         1 / (float(points.max()) - float(points.min()) or 1),

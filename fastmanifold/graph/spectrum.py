@@ -90,7 +90,7 @@ class _Solver:
         self.dissection: Dissection | None = None
 
     def directly(self, start: Array, precondition: Operator | None) -> Modes:
-        """As the largest eigenpairs of minus the cost, with the null vector moved to the far end."""
+        """As the largest eigenpairs of minus the cost, with the null vector moved far off."""
         cost = self.cost
 
         def apply(vectors: Array) -> Array:
@@ -126,7 +126,7 @@ class _Solver:
         inverse = self._factored_inverse(self.dissection)
         pairs = largest_eigenpairs(inverse, start, self.count, _INVERSE_ACCURACY, self.options)
         position_of = inverse_permutation(order)
-        # The images have had one more step of inverse iteration, which damps what the cost inflates.
+        # The images have had one more inverse iteration, which damps what the cost inflates.
         vectors = _orthonormal_in_order(pairs.images).take(position_of, axis=1)
         images = cost.apply(vectors)
         values = np.vecdot(images, vectors)

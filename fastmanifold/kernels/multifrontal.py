@@ -118,7 +118,8 @@ def solve_upward(fronts: Fronts, factor: Factor, x: Array, carried: Array, nodes
             beside = factor.left[factor.starts[node] + own * own :]
             blas(
                 "dgemm",
-                ("N", "N", width, size - own, own, -1.0, mine, width, beside, own, 1.0, passed, width),
+                ("N", "N", width, size - own, own, -1.0, mine, width, beside, own,
+                 1.0, passed, width),
             )  # fmt: skip
 
 

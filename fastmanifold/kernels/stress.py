@@ -34,8 +34,8 @@ def pull_panel(
 ) -> None:
     """Add the pairs of the points from `first_row` on with the PANEL points from `first_lane`.
 
-    A target of NaN is missing. The first `halved` rows hold each of their pairs twice. Lane by lane,
-    `sums` gathers the stress and the weighted squared distances.
+    A target of NaN is missing. The first `halved` rows hold each of their pairs twice. Lane by
+    lane, `sums` gathers the stress and the weighted squared distances.
     """
     stress = spread = splat(0.0, PANEL)
     lane_weights = load(lanes.weights, first_lane, PANEL)

@@ -22,7 +22,7 @@ def factor_bytes(dissection: Dissection, *, is_symmetric: bool) -> float:
 
 
 class SparseFactor:
-    """Of a matrix given by rows and, unless it is symmetric, by columns, all in dissection order."""
+    """Of a matrix given by rows and, unless it is symmetric, by columns, in dissection order."""
 
     def __init__(self, dissection: Dissection, rows: Graph, columns: Graph | None = None) -> None:
         self._fronts, self._sizes = dissection.fronts, dissection.front_sizes
@@ -37,7 +37,7 @@ class SparseFactor:
         nodes = dissection.children_first()
         subtrees = nodes[self._levels[nodes] >= cut].reshape(1 << cut, -1)
         #: Each stage has a row of nodes for each task.
-        self._stages = [subtrees] + [np.arange(1 << d, 2 << d)[:, None] for d in range(cut)][::-1]
+        self._stages = [subtrees, *(np.arange(1 << d, 2 << d)[:, None] for d in range(cut)[::-1])]
         eliminate = partial(self._eliminate, rows, rows if columns is None else columns, {})
         self._run(eliminate, self._stages, 0.05 * dissection.work, "Factoring")
 
@@ -74,7 +74,7 @@ class SparseFactor:
             launch(partial(run, stage), len(stage), cost=1 + share * cost / len(stage), label=label)
 
     def _eliminate(self, rows: Graph, columns: Graph, done: dict[int, Array], nodes: Array) -> None:
-        """Factor a subtree or one node, taking its children's fronts from `done` and adding its own."""
+        """Factor a subtree or one node, trading its children's fronts in `done` for its own."""
         top = nodes[-1]
         children = [child for child in (2 * top, 2 * top + 1) if child in done]
         present = np.r_[nodes, children].astype(np.int64)

@@ -147,7 +147,7 @@ def _top_of(
 
 
 def _denoised(found: PrincipalAxes, X: Matrix) -> PrincipalAxes:
-    """Zero the scatters that the rounding of X's own entries, or of the eigensolver, could cause."""
+    """Zero the scatters that rounding, of X's own entries or in the eigensolver, could cause."""
     mean, axes, scatters, _ = found
     precision = np.finfo(X.dtype if X.dtype.kind == "f" else float).eps
     squares = X.shape[0] * (axes**2 @ mean**2)

@@ -106,8 +106,8 @@ class LandmarkPairs(StressProblem):
 def place_by_stress(targets: Array, anchors: Array, weights: Array) -> Array:
     """Where up to PANEL new points have least stress against fixed, weighted anchors.
 
-    `targets` has a row for each anchor and a column for each point. Each point starts at its nearest
-    anchor and stops by itself, so its place does not depend on the others.
+    `targets` has a row for each anchor and a column for each point. Each point starts at its
+    nearest anchor and stops by itself, so its place does not depend on the others.
     """
     count, fixed = targets.shape[1], _side(anchors, weights)
     padded = aligned_zeros((len(anchors), PANEL))

@@ -169,7 +169,8 @@ def _largest_magnitude(X: Matrix, name: str, allow_nan: bool) -> float:
     value, where = values[position], _locate(X, position)
     if np.isfinite(value):
         raise ValueError(
-            f"{name} has {value:g} at {where}; the limit is {LARGEST_MAGNITUDE:g}. Rescale the data."
+            f"{name} has {value:g} at {where}; the limit is {LARGEST_MAGNITUDE:g}. "
+            "Rescale the data."
         )
     kind = "NaN" if np.isnan(value) else "infinity"
     raise ValueError(f"{name} contains {kind}, first at {where}. Drop or fill such rows.")

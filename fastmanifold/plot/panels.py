@@ -1,0 +1,148 @@
+"""Figures that set the data beside what a method makes of it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.base import is_clusterer
+
+from fastmanifold.plot import canvas
+from fastmanifold.plot.coloring import GREY, RED, Coloring, choose_coloring
+from fastmanifold.plot.points import clusters
+from fastmanifold.runtime.arrays import dense
+from fastmanifold.runtime.types import Array, MatrixLike
+from fastmanifold.runtime.validation import check_matrix
+from fastmanifold.trial import run_trial
+
+
+def compare(
+    X: MatrixLike,
+    methods: Mapping[str, Any] | Sequence[Any],
+    color: Any = None,
+    *,
+    color_name: str | None = None,
+) -> Figure:
+    """Draw the data and several embeddings of it, with the time and trustworthiness of each.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    methods : list, or dict by name
+        Estimators, of which copies are fitted here (a first fit's time includes compiling), or
+        results with `embedding`, `seconds` and `quality`, which may cover only the first rows.
+    color : array-like of shape (n_samples,), optional
+    color_name : str, optional
+    """
+    data = check_matrix(X)
+    n, view = data.shape[0], canvas.View(data)
+    coloring = choose_coloring(color, n, color_name)
+    named = methods.items() if isinstance(methods, Mapping) else [(_name_of(m), m) for m in methods]
+    results = [(name, run_trial(m, data) if hasattr(m, "fit") else m) for name, m in named]
+    models = [getattr(result, "model", None) for _, result in results]
+    is_clustering = [model is not None and is_clusterer(model) for model in models]
+    figure, axes = canvas.panels(
+        [view.dimension, *(view.dimension if c else 2 for c in is_clustering)], 5
+    )
+    rows = canvas.sample_rows(n, coloring)
+    canvas.draw_points(axes[0], view(data[rows]), rows, coloring, view.names, f"Data\n{n:,} points")
+    for ax, (name, result), clustering in zip(axes[1:], results, is_clustering, strict=True):
+        title = f"{name}\n{result.seconds:.2f} s"
+        title += "" if result.quality is None else f", trustworthiness {result.quality:.3f}"
+        if clustering:
+            clusters(result.model, data[rows], ax=ax, title=title)
+            continue
+        count = len(result.embedding)
+        shown = rows if count == n else canvas.sample_rows(count, Coloring())
+        canvas.draw_points(
+            ax, result.embedding[shown], shown, coloring, canvas.component_names(2), title
+        )
+    return _finish(figure, axes, coloring, rows, n)
+
+
+def geodesic(model: Any, X: MatrixLike, i: int, j: int, color: Any = None) -> Figure:
+    """Draw a fitted `Isomap`'s shortest path from row i to row j, on its data X and its embedding."""
+    path, data, Y = model.geodesic_path(i, j), check_matrix(X), model.embedding_[:, :2]
+    if data.shape[0] != len(Y):
+        raise ValueError(f"X has {data.shape[0]} rows, but the model was fitted on {len(Y)}.")
+    view, coloring = (
+        canvas.View(data),
+        Coloring(GREY) if color is None else choose_coloring(color, len(Y)),
+    )
+    figure, axes = canvas.panels([view.dimension, 2])
+    rows = canvas.sample_rows(len(Y), coloring, Y)
+    along, across = (
+        model.geodesic_distances(i)[0, j],
+        np.linalg.norm(model.embedding_[i] - model.embedding_[j]),
+    )
+    for ax, place, names, title in [
+        (axes[0], lambda r: view(data[r]), view.names, f"Data: path of length {along:.3g}"),
+        (axes[1], Y.__getitem__, canvas.component_names(2), f"Embedding: ends {across:.3g} apart"),
+    ]:
+        canvas.draw_points(ax, place(rows), rows, coloring, names, title)
+        line = place(path) if place(path).shape[1] > 1 else np.c_[place(path), path]
+        style = {"marker": "o", "markevery": [0, -1], "markeredgecolor": "white", "zorder": 3}
+        ax.plot(*line.T, color=RED, linewidth=2, **style)
+    return _finish(figure, axes, coloring, rows, len(Y))
+
+
+def reconstruction(model: Any, X: MatrixLike, color: Any = None) -> Figure:
+    """Draw rows, their code and their reconstruction, for a fitted model with `inverse_transform`.
+
+    The data and the reconstruction share their projection and their limits.
+    """
+    if not hasattr(model, "inverse_transform"):
+        raise ValueError(f"{type(model).__name__} has no inverse_transform.")
+    n, coloring, rows, given = _take_sample(X, color)
+    code = np.asarray(model.transform(given))
+    data, rebuilt = check_matrix(given), np.asarray(model.inverse_transform(code))
+    view, error = canvas.View(data), np.mean((rebuilt - dense(data)) ** 2)
+    figure, axes = canvas.panels([view.dimension, 2, view.dimension])
+    canvas.draw_points(axes[0], view(data), rows, coloring, view.names, "Data")
+    canvas.draw_points(axes[1], code, rows, coloring, canvas.component_names(2), "Code")
+    title = f"Reconstruction\nmean squared error {error:.2g}"
+    canvas.draw_points(axes[2], view(rebuilt), rows, coloring, view.names, title)
+    for axis in "xyz"[: view.dimension]:
+        limits = [getattr(ax, f"get_{axis}lim")() for ax in axes[::2]]
+        for ax in axes[::2]:
+            ax.set(**{f"{axis}lim": (np.min(limits), np.max(limits))})
+    return _finish(figure, axes, coloring, rows, n)
+
+
+def layers(model: Any, X: MatrixLike, color: Any = None) -> Figure:
+    """Draw rows after each layer of a fitted `AutoEncoder`'s encoder, on principal components."""
+    if not hasattr(model, "activations"):
+        raise ValueError(f"{type(model).__name__} has no layers.")
+    n, coloring, rows, given = _take_sample(X, color)
+    *hidden, code = model.activations(given)
+    stages = [("Data", check_matrix(given), "Feature")]
+    stages += [(f"Layer {i}, {h.shape[1]} units", h, "Unit") for i, h in enumerate(hidden, 1)]
+    stages += [("Code", code, "Component")]
+    views = [
+        canvas.View(values, 3 if title == "Data" else 2, name) for title, values, name in stages
+    ]
+    figure, axes = canvas.panels([view.dimension for view in views], 3)
+    for ax, view, (title, values, _) in zip(axes, views, stages, strict=True):
+        canvas.draw_points(ax, view(values), rows, coloring, view.names, title)
+    return _finish(figure, axes, coloring, rows, n)
+
+
+def _name_of(method: Any) -> str:
+    return getattr(method, "method_name", type(method).__name__)
+
+
+def _take_sample(X: MatrixLike, color: Any) -> tuple[int, Coloring, Array, Any]:
+    """The number of rows, their colours, and those to draw, still with any column names."""
+    data = check_matrix(X)
+    coloring = choose_coloring(color, data.shape[0])
+    rows = canvas.sample_rows(data.shape[0], coloring)
+    given = getattr(X, "iloc", X)[rows] if hasattr(X, "columns") else data[rows]
+    return data.shape[0], coloring, rows, given
+
+
+def _finish(
+    figure: Figure, axes: list[Any], coloring: Coloring, rows: Array, n_rows: int
+) -> Figure:
+    canvas.note_sample(axes, rows, n_rows)
+    coloring.explain(axes)
+    return figure
