@@ -27,6 +27,7 @@ from fastmanifold.kernels.simd import (
     load,
     maximum,
     minimum,
+    prefetch,
     splat,
     sqrt,
     store,
@@ -37,6 +38,7 @@ from fastmanifold.runtime.types import Array
 
 LANES = 16
 BATCH = 128
+_LINE = 64  # bytes
 _DOWN, _UP = np.float32(1 - 2e-7), 1 + 2e-7  # cover the rounding of a bound
 
 
@@ -135,6 +137,18 @@ def _count_rivals(lower: Array, upper: float) -> int:
     return count
 
 
+@kernel(inline=True)
+def _loosen(centers: Centers, bounds: Bounds, labels: Array, i: int) -> int:
+    """Allow for the centres' drifts; return how many others may now be nearest."""
+    if not len(bounds.upper) or labels[i] < 0:
+        return len(centers.squares)
+    lower = bounds.lower[i]
+    for base in range(0, len(lower), LANES):
+        store(lower, base, load(lower, base, LANES) * _DOWN - load(centers.drifts, base, LANES))
+    bounds.upper[i] += centers.drifts[labels[i]]
+    return _count_rivals(lower, bounds.upper[i])
+
+
 @kernel
 def assign_by_bounds(
     points: Array,
@@ -146,21 +160,15 @@ def assign_by_bounds(
     stop: int,
 ) -> None:
     """Update the labels of the points start:stop; -1 marks one that has no bounds yet."""
-    waiting, most_rivals = 0, 2 + len(centers.exact) // 8
+    waiting, most_rivals = 0, 2 + len(centers.exact) // 5
+    upcoming = _loosen(centers, bounds, labels, start)
     for i in range(start, stop):
-        rivals = most_rivals + 1
-        if len(bounds.upper) and labels[i] >= 0:
-            lower = bounds.lower[i]
-            for base in range(0, len(lower), LANES):
-                store(
-                    lower,
-                    base,
-                    load(lower, base, LANES) * _DOWN - load(centers.drifts, base, LANES),
-                )
-            bounds.upper[i] += centers.drifts[labels[i]]
-            rivals = _count_rivals(lower, bounds.upper[i])
-            if 0 < rivals <= most_rivals:
-                labels[i], bounds.upper[i] = _settle(points, i, centers, lower, labels[i])
+        rivals = upcoming
+        upcoming = _loosen(centers, bounds, labels, i + 1) if i + 1 < stop else 0
+        for j in range(0, points.shape[1] if upcoming else 0, _LINE // points.itemsize):
+            prefetch(points, (i + 1, j))  # the processor cannot guess which points are skipped
+        if 0 < rivals <= most_rivals:
+            labels[i], bounds.upper[i] = _settle(points, i, centers, bounds.lower[i], labels[i])
         if rivals > most_rivals:
             _enlist(points, i, centers, batch, waiting)
             waiting += 1
