@@ -40,6 +40,6 @@ save("diagnostics", fm.plot.diagnostics(isomap))
 
 autoencoder = fm.AutoEncoder().fit(X)
 save("loss", fm.plot.loss(autoencoder))
-save("layers", fm.plot.layers(autoencoder, X, along))
-save("reconstruction", fm.plot.reconstruction(autoencoder, X, along))
+save("layers", fm.plot.layers(autoencoder, X, along, color_name="Position"))
+save("reconstruction", fm.plot.reconstruction(autoencoder, X, along, color_name="Position"))
 print(f"Saved the figures in {options.out}")

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from matplotlib.image import imread
@@ -25,10 +27,16 @@ def test_the_hole_is_empty():
 
 def test_demo_prints_times_and_saves_a_picture(tmp_path, capsys):
     assert main(["demo", "--n", "1500", "-o", str(tmp_path / "demo.png")]) == 0
-    assert "Isomap" in capsys.readouterr().out
+    assert re.search(r"Isomap +[\d.]+ +0\.99", capsys.readouterr().out)
     assert imread(tmp_path / "demo.png").std() > 0.05
+
+
+def test_demo_says_when_it_leaves_out_the_autoencoder(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("fastmanifold.cli.demo.find_spec", lambda name: None)
+    assert main(["demo", "--n", "200", "-o", str(tmp_path / "demo.png")]) == 0
+    assert "autoencoder was left out" in capsys.readouterr().out
 
 
 def test_demo_errors_are_one_line(capsys):
     assert main(["demo", "--n", "3"]) == 1
-    assert capsys.readouterr().err == "fastmanifold: error: --n must be at least 100; got 3.\n"
+    assert capsys.readouterr().err == "fastmanifold: error: --n must be at least 200; got 3.\n"

@@ -31,7 +31,7 @@ def run_demo(n: int, picture: Path) -> None:
         clone(model).set_params(**brief).fit_transform(data[:_REHEARSAL_POINTS])
         trials[name] = trial = run_trial(model, data)
         quality = "" if trial.quality is None else f"{trial.quality:18.4f}"
-        print(f"{name:<24}{trial.seconds:8.2f}{quality}", flush=True)
+        print(f"{name:<24}{trial.seconds:8.3f}{quality}", flush=True)
     if "Autoencoder" not in trials:
         print("The autoencoder was left out, since it needs torch: pip install torch")
 

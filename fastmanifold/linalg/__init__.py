@@ -1,1 +1,1 @@
-"""Eigensolvers, principal axes and classical scaling."""
+"""Eigensolvers, the sparse factor, principal axes, classical scaling and SMACOF."""

@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from fastmanifold.linalg.centering import project
 from fastmanifold.linalg.principal import principal_axes
@@ -28,7 +29,7 @@ class View:
         self.dimension = min(X.shape[1], most)
         self._project: Callable[[Matrix], Array] = dense
         if X.shape[1] > most:
-            sample, name = X[evenly_spaced(X.shape[0], _AXES_SAMPLE)], "Principal component"
+            sample, name = X[evenly_spaced(X.shape[0], _AXES_SAMPLE)], "PC"
             with execution():
                 mean, axes, *_ = principal_axes(
                     sample, min(most, X.shape[0]), np.random.default_rng(0)
@@ -61,7 +62,7 @@ def panels(dimensions: Sequence[int], most_columns: int = 4) -> tuple[Figure, li
     rows = -(-len(dimensions) // most_columns)
     columns = -(-len(dimensions) // rows)
     inches = _PANEL_INCHES[0] * columns + 0.8, _PANEL_INCHES[1] * rows + 0.2
-    figure = plt.figure(figsize=inches, layout="constrained")
+    figure = plt.figure(figsize=inches, layout=ConstrainedLayoutEngine(wspace=0.06, w_pad=0.07))
     return figure, [add_panel(figure, (rows, columns, i + 1), d) for i, d in enumerate(dimensions)]
 
 
@@ -70,7 +71,7 @@ def add_panel(figure: Figure, place: tuple[int, int, int], dimension: int) -> An
         return figure.add_subplot(*place)
     ax: Any = figure.add_subplot(*place, projection="3d", computed_zorder=False)
     ax.view_init(12, -72)
-    ax.set_box_aspect(None, zoom=0.9)
+    ax.set_box_aspect(None, zoom=0.88)
     return ax
 
 

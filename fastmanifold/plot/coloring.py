@@ -10,10 +10,9 @@ from matplotlib.lines import Line2D
 
 from fastmanifold.runtime.types import Array
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers. Shapes take over after them.
-PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
-BLUE, ORANGE, *_, RED, _ = PALETTE
-GREY = "#BBBBBB"
+# After Okabe and Ito: these stay apart for colour-blind readers. Shapes take over after them.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555", "#DDCC33")
+BLUE, RED, GREY = PALETTE[0], PALETTE[5], "#BBBBBB"
 _MARKERS = ("o", "^", "s")
 _MOST_LABELS = 20
 _LONGEST_LABEL = 30
@@ -79,13 +78,12 @@ class LabelColoring(Coloring):
         handles = [Line2D([], [], color=c, marker=m, linestyle="") for c, m in self._styles]
         place = {"loc": "center left", "frameon": False, "fontsize": "small", "title": self._name}
         names = ["-"] * len(handles)  # set below, since a legend skips labels that start with "_"
-        if len(axes) == 1:
+        figure = axes[0].figure
+        if figure.axes != axes or not figure.get_constrained_layout():  # the user's own layout
             beside = 1.15 if axes[0].name == "3d" else 1.0, 0.5
             legend = axes[0].legend(handles, names, bbox_to_anchor=beside, **place)
         else:
-            legend = axes[0].figure.legend(
-                handles, names, **place | {"loc": "outside center right"}
-            )
+            legend = figure.legend(handles, names, **place | {"loc": "outside center right"})
         legend.get_title().set_parse_math(False)
         for text, label in zip(legend.get_texts(), self._labels, strict=True):
             is_long = len(label) > _LONGEST_LABEL

@@ -47,7 +47,7 @@ def compare(
     rows = canvas.sample_rows(n, coloring)
     canvas.draw_points(axes[0], view(data[rows]), rows, coloring, view.names, f"Data\n{n:,} points")
     for ax, (name, result), clustering in zip(axes[1:], results, is_clustering, strict=True):
-        title = f"{name}\n{result.seconds:.2f} s"
+        title = f"{name}\n{result.seconds:.3f} s"
         title += "" if result.quality is None else f", trustworthiness {result.quality:.3f}"
         if clustering:
             clusters(result.model, data[rows], ax=ax, title=title)
@@ -60,14 +60,16 @@ def compare(
     return _finish(figure, axes, coloring, rows, n)
 
 
-def geodesic(model: Any, X: MatrixLike, i: int, j: int, color: Any = None) -> Figure:
+def geodesic(
+    model: Any, X: MatrixLike, i: int, j: int, color: Any = None, *, color_name: str | None = None
+) -> Figure:
     """Draw a fitted `Isomap`'s shortest path from row i to row j, on its data X and its embedding."""
     path, data, Y = model.geodesic_path(i, j), check_matrix(X), model.embedding_[:, :2]
     if data.shape[0] != len(Y):
         raise ValueError(f"X has {data.shape[0]} rows, but the model was fitted on {len(Y)}.")
     view, coloring = (
         canvas.View(data),
-        Coloring(GREY) if color is None else choose_coloring(color, len(Y)),
+        Coloring(GREY) if color is None else choose_coloring(color, len(Y), color_name),
     )
     figure, axes = canvas.panels([view.dimension, 2])
     rows = canvas.sample_rows(len(Y), coloring, Y)
@@ -83,17 +85,21 @@ def geodesic(model: Any, X: MatrixLike, i: int, j: int, color: Any = None) -> Fi
         line = place(path) if place(path).shape[1] > 1 else np.c_[place(path), path]
         style = {"marker": "o", "markevery": [0, -1], "markeredgecolor": "white", "zorder": 3}
         ax.plot(*line.T, color=RED, linewidth=2, **style)
+    if Y.shape[1] > 1:
+        axes[1].set_aspect("equal", adjustable="datalim")
     return _finish(figure, axes, coloring, rows, len(Y))
 
 
-def reconstruction(model: Any, X: MatrixLike, color: Any = None) -> Figure:
+def reconstruction(
+    model: Any, X: MatrixLike, color: Any = None, *, color_name: str | None = None
+) -> Figure:
     """Draw rows, their code and their reconstruction, for a fitted model with `inverse_transform`.
 
     The data and the reconstruction share their projection and their limits.
     """
     if not hasattr(model, "inverse_transform"):
         raise ValueError(f"{type(model).__name__} has no inverse_transform.")
-    n, coloring, rows, given = _take_sample(X, color)
+    n, coloring, rows, given = _take_sample(X, color, color_name)
     code = np.asarray(model.transform(given))
     data, rebuilt = check_matrix(given), np.asarray(model.inverse_transform(code))
     view, error = canvas.View(data), np.mean((rebuilt - dense(data)) ** 2)
@@ -109,11 +115,13 @@ def reconstruction(model: Any, X: MatrixLike, color: Any = None) -> Figure:
     return _finish(figure, axes, coloring, rows, n)
 
 
-def layers(model: Any, X: MatrixLike, color: Any = None) -> Figure:
+def layers(
+    model: Any, X: MatrixLike, color: Any = None, *, color_name: str | None = None
+) -> Figure:
     """Draw rows after each layer of a fitted `AutoEncoder`'s encoder, on principal components."""
     if not hasattr(model, "activations"):
         raise ValueError(f"{type(model).__name__} has no layers.")
-    n, coloring, rows, given = _take_sample(X, color)
+    n, coloring, rows, given = _take_sample(X, color, color_name)
     *hidden, code = model.activations(given)
     stages = [("Data", check_matrix(given), "Feature")]
     stages += [(f"Layer {i}, {h.shape[1]} units", h, "Unit") for i, h in enumerate(hidden, 1)]
@@ -131,10 +139,12 @@ def _name_of(method: Any) -> str:
     return getattr(method, "method_name", type(method).__name__)
 
 
-def _take_sample(X: MatrixLike, color: Any) -> tuple[int, Coloring, Array, Any]:
+def _take_sample(
+    X: MatrixLike, color: Any, color_name: str | None
+) -> tuple[int, Coloring, Array, Any]:
     """The number of rows, their colours, and those to draw, still with any column names."""
     data = check_matrix(X)
-    coloring = choose_coloring(color, data.shape[0])
+    coloring = choose_coloring(color, data.shape[0], color_name)
     rows = canvas.sample_rows(data.shape[0], coloring)
     given = getattr(X, "iloc", X)[rows] if hasattr(X, "columns") else data[rows]
     return data.shape[0], coloring, rows, given

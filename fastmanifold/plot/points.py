@@ -59,6 +59,7 @@ def clusters(model: Any, X: MatrixLike, *, ax: Axes | None = None, title: str = 
         panel.vlines(centers[:, 0], 0, len(labels), color="black", label="Centres")
     else:
         style = {"marker": "X", "s": 110 if len(centers) <= 20 else 35, "alpha": 1, "zorder": 3}
+        style |= {"depthshade": False} if panel.name == "3d" else {}
         panel.scatter(*centers.T, color="black", edgecolors="white", label="Centres", **style)
     canvas.note_sample([panel], rows, len(labels))
     if ax is None or panel.name != "3d":  # beside 3-D axes in a grid, a legend would hit the next
