@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastmanifold import datasets, graph, plot, quality
+    from fastmanifold import batch, datasets, graph, plot, quality
     from fastmanifold.estimators.autoencoder import AutoEncoder
     from fastmanifold.estimators.classical_mds import ClassicalMDS
     from fastmanifold.estimators.diffusion_map import DiffusionMap
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fastmanifold.estimators.lle import LocallyLinearEmbedding
     from fastmanifold.estimators.mds import MDS
     from fastmanifold.estimators.pca import PCA
+    from fastmanifold.io.models import load, save
     from fastmanifold.precompile import warmup
     from fastmanifold.runtime.messages import ConvergenceError, FastManifoldWarning
 
@@ -28,10 +29,13 @@ __all__ = [
     "Isomap",
     "KMeans",
     "LocallyLinearEmbedding",
+    "batch",
     "datasets",
     "graph",
+    "load",
     "plot",
     "quality",
+    "save",
     "warmup",
 ]
 
@@ -47,6 +51,8 @@ _HOMES = {
     "KMeans": "estimators.kmeans",
     "MDS": "estimators.mds",
     "PCA": "estimators.pca",
+    "load": "io.models",
+    "save": "io.models",
     "warmup": "precompile",
 }
 

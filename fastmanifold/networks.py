@@ -43,15 +43,24 @@ class Plan(NamedTuple):
 class Perceptron(nn.Sequential):
     """Linear layers with a ReLU after all but the last."""
 
-    def __init__(self, sizes: Sequence[int], rng: np.random.Generator) -> None:
-        # Each is overwritten, so none may draw from torch's own generator.
-        super().__init__(*(nn.Linear(a, b, device="meta") for a, b in pairwise(sizes)))
-        for layer, (a, b) in zip(self, pairwise(sizes), strict=True):
-            weight, bias = rng.uniform(-1, 1, (b, a)), rng.uniform(-1, 1, b)
-            layer.weight = nn.Parameter(
-                torch.tensor(weight * math.sqrt(3 / a), dtype=torch.float32)
+    def __init__(self, layers: Sequence[tuple[Array, Array]]) -> None:
+        """From each layer's weights and biases."""
+        # On the meta device, none draws its own from torch's generator.
+        super().__init__(*(nn.Linear(*weight.shape[::-1], device="meta") for weight, _ in layers))
+        for layer, arrays in zip(self, layers, strict=True):
+            layer.weight, layer.bias = (nn.Parameter(torch.tensor(a).float()) for a in arrays)
+
+    @classmethod
+    def random(cls, sizes: Sequence[int], rng: np.random.Generator) -> "Perceptron":
+        def draw(a: int, b: int) -> tuple[Array, Array]:
+            return rng.uniform(-1, 1, (b, a)) * math.sqrt(3 / a), rng.uniform(-1, 1, b) / math.sqrt(
+                a
             )
-            layer.bias = nn.Parameter(torch.tensor(bias / math.sqrt(a), dtype=torch.float32))
+
+        return cls([draw(a, b) for a, b in pairwise(sizes)])
+
+    def arrays(self) -> list[tuple[Array, ...]]:
+        return [tuple(p.detach().numpy() for p in layer.parameters()) for layer in self]
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         *hidden, last = self
@@ -139,7 +148,7 @@ def _resolve_device(name: Any) -> torch.device:
 
 def _own_copy(given: Any, name: str, sizes: Sequence[int], rng: np.random.Generator) -> nn.Module:
     if given is None:
-        return Perceptron(sizes, rng)
+        return Perceptron.random(sizes, rng)
     if not isinstance(given, nn.Module):
         raise ValueError(f"{name} must be a torch.nn.Module or None; got {given!r}.")
     return copy.deepcopy(given).float().train()

@@ -1,13 +1,14 @@
-"""`fastmanifold demo`: every method on a generated S-curve."""
+"""The commands that need no data: `fastmanifold demo` and `fastmanifold warmup`."""
 
+import argparse
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
-import matplotlib
 from sklearn.base import clone
 
 import fastmanifold as fm
+from fastmanifold.cli.pictures import check_picture, save_picture
+from fastmanifold.cli.shared import check_outputs
 from fastmanifold.trial import run_trial
 
 _FEWEST_POINTS = 200
@@ -15,11 +16,12 @@ _REHEARSAL_POINTS = 25_000  # enough to take the paths that any larger input tak
 _MOST_STRESS_POINTS = 5000  # each step of stress MDS visits all pairs
 
 
-def run_demo(n: int, picture: Path) -> None:
+def demo(options: argparse.Namespace) -> None:
+    n, picture = options.n, options.output
     if n < _FEWEST_POINTS:
         raise ValueError(f"--n must be at least {_FEWEST_POINTS}; got {n}.")
-    if not picture.parent.is_dir():
-        raise ValueError(f"There is no folder {picture.parent} to save the picture in.")
+    check_picture(picture)
+    check_outputs([picture], [])
     X, flat = fm.datasets.make_s_curve(n)
     print(f"An S-curve of {n:,} points. The first run compiles, which is not timed.\n")
     print(f"{'Method':<24}{'Seconds':>8}{'Trustworthiness':>18}")
@@ -35,10 +37,18 @@ def run_demo(n: int, picture: Path) -> None:
     if "Autoencoder" not in trials:
         print("The autoencoder was left out, since it needs torch: pip install torch")
 
-    matplotlib.use("agg")
-    figure = fm.plot.compare(X, trials, flat[:, 0], color_name="Position along the curve")
-    figure.savefig(picture, dpi=100)
-    print(f"\nSaved {picture}")
+    print()
+    save_picture(
+        lambda: fm.plot.compare(X, trials, flat[:, 0], color_name="Position along the curve"),
+        picture,
+        dpi=100,
+    )
+
+
+def warmup(_: argparse.Namespace) -> None:
+    print("Compiling; with an empty cache this takes about a minute.", flush=True)
+    fm.warmup()
+    print("Done.")
 
 
 def _methods() -> dict[str, Any]:

@@ -83,7 +83,7 @@ class AutoEncoder(Estimator):
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Train on X, of shape (n_samples, n_features). `y` is ignored."""
-        networks = _networks()
+        networks = import_networks()
         with self._fitting(X):
             hidden, rng = self._check_parameters(), check_seed(self.random_state)
             X = check_matrix(X, min_rows=2, keep_integers=True)
@@ -121,7 +121,7 @@ class AutoEncoder(Estimator):
         """Decode points of the embedding, giving shape (n_samples, n_features)."""
         with self._using():
             Y = self._check_coordinates(X)
-            (rebuilt,) = _networks().run(self.decoder_, Y.__getitem__, len(Y), np.float64)
+            (rebuilt,) = import_networks().run(self.decoder_, Y.__getitem__, len(Y), np.float64)
             rebuilt *= self.scale_
             rebuilt += self.mean_
             return rebuilt.astype(Y.dtype, copy=False)
@@ -129,7 +129,7 @@ class AutoEncoder(Estimator):
     def _encode(self, X: MatrixLike, *, every_layer: bool) -> list[Array]:
         with self._using():
             X = self._check_new(X, keep_integers=True)
-            return _networks().run(
+            return import_networks().run(
                 self.encoder_,
                 lambda rows: self._standardize(X[rows]),
                 X.shape[0],
@@ -160,7 +160,7 @@ class AutoEncoder(Estimator):
         return sizes
 
 
-def _networks() -> ModuleType:
+def import_networks() -> ModuleType:
     try:
         return import_module("fastmanifold.networks")
     except ModuleNotFoundError as error:

@@ -10,7 +10,7 @@ from fastmanifold.graph import csr, lle_cost
 from fastmanifold.graph.closed_groups import connect_lists
 from fastmanifold.graph.metric import MetricName
 from fastmanifold.graph.neighborhood import build_neighborhood
-from fastmanifold.graph.patches import Grams, distance_grams, feature_grams, remember_near_pairs
+from fastmanifold.graph.patches import Grams, NearPairs, distance_grams, feature_grams
 from fastmanifold.graph.search.blocks import PrecomputedIndex
 from fastmanifold.graph.spectrum import lowest_modes
 from fastmanifold.graph.vertices import Vertices
@@ -137,7 +137,7 @@ class LocallyLinearEmbedding(GraphEmbedding):
             self.reconstruction_error_ = float(modes.values.sum())
             if vertices.index.metric.is_precomputed:
                 kept = min(_PAIRS_KEPT * k, len(vertices) - 1)
-                self._between = remember_near_pairs(*vertices.neighbor_lists(kept))
+                self._near_pairs = NearPairs.of_lists(*vertices.neighbor_lists(kept))
         return self
 
     def _cost(self, lists: Graph, grams: Grams, counts: Array) -> Cost:
@@ -157,7 +157,7 @@ class LocallyLinearEmbedding(GraphEmbedding):
         index = self._neighborhood.vertices.index
         if index.metric.is_precomputed:
             reach = links.lengths.reshape(queries.shape[0], -1)
-            grams = distance_grams(lambda rows, _: reach[rows[:, 0]], self._between)
+            grams = distance_grams(lambda rows, _: reach[rows[:, 0]], self._near_pairs.between)
         else:
             grams = feature_grams(queries, index.points)
         weights = lle_cost.rebuilding_weights(links, grams, self.reg)

@@ -1,6 +1,6 @@
 """Classical scaling of a graph's geodesic distances: exact, or from enough landmarks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -17,7 +17,12 @@ from fastmanifold.linalg.krylov import SolverOptions
 from fastmanifold.linalg.landmark_scaling import DistanceTable, LandmarkFit, Shortfall
 from fastmanifold.linalg.scaling import Scaling, block_width, classical_scaling
 from fastmanifold.linalg.smacof import AllPairs, LandmarkPairs, StressProblem, place_by_stress
-from fastmanifold.linalg.triangle import SquaredDistances, sampled_residual_variance
+from fastmanifold.linalg.triangle import (
+    ClusterDistances,
+    SquaredDistances,
+    sampled_residual_variance,
+)
+from fastmanifold.runtime.cluster import active_cluster
 from fastmanifold.runtime.memory import fits_in_memory, require_memory
 from fastmanifold.runtime.messages import warn
 from fastmanifold.runtime.threads import launch
@@ -25,6 +30,7 @@ from fastmanifold.runtime.types import Array
 
 MOST_EXACT_POINTS = 20_000  # under n_landmarks="auto"
 
+_FEWEST_FOR_CLUSTER = 1000
 _PROBES = 64
 _SAMPLED_TARGETS = 20_000
 _FIRST_LANDMARKS, _MOST_LANDMARKS = 64, 4096
@@ -46,21 +52,18 @@ class GeodesicScaling:
     weights: Array
     scaling: Scaling
     residual_variance: Array
-    table: DistanceTable | None = None  # None if exact
+    landmarks: Array | None = None  # None if exact
+    landmark_rows: Sequence[Array] = ()  # their distances, in batches
     masses: Array | None = None  # the weight nearest to each landmark
     error: float = 0.0
     stress: float | None = None  # normalised, if it was minimised
-
-    @property
-    def landmarks(self) -> Array | None:
-        return None if self.table is None else self.table.sources[self.table.n_probes :]
 
     def place(self, links: Graph) -> Array:
         """The coordinates of new points that these edges link into the graph."""
         (coefficients, offset), embedding = self.scaling.placement, self.scaling.embedding
         table = coefficients
         if self.stress is not None:
-            anchors = embedding if self.table is None else embedding[self.landmarks]
+            anchors = embedding if self.landmarks is None else embedding[self.landmarks]
             table = np.c_[anchors, self.weights if self.masses is None else self.masses]
 
         def reduce(distances: Array, table: Array) -> Array:
@@ -68,9 +71,9 @@ class GeodesicScaling:
                 return np.square(distances, out=distances).T @ table - offset
             return place_by_stress(distances, table[:, :-1], table[:, -1])
 
-        if self.table is None:
+        if self.landmarks is None:
             return self.geodesics.map_outside(links, table, len(offset), reduce)
-        batches, out = self.table.batches[1:], np.empty((csr.vertex_count(links), len(offset)))
+        batches, out = self.landmark_rows, np.empty((csr.vertex_count(links), len(offset)))
 
         def place(start: int, stop: int) -> None:
             size = stop - start if self.stress is None else PANEL
@@ -167,7 +170,17 @@ class _Solver:
         self._latest: LandmarkFit | None = None
 
     def exactly(self, options: SolverOptions, start: LandmarkFit | None = None) -> GeodesicScaling:
-        squares = SquaredDistances(self.geodesics.all_pairs(), self.geodesics.table_dtype)
+        source = self.geodesics.all_pairs()
+        with active_cluster() as cluster:
+            if cluster is None or len(self.weights) < _FEWEST_FOR_CLUSTER:
+                return self._solve(
+                    SquaredDistances(source, self.geodesics.table_dtype), options, start
+                )
+            return self._solve(ClusterDistances(source, cluster), options, start)
+
+    def _solve(
+        self, squares: SquaredDistances, options: SolverOptions, start: LandmarkFit | None
+    ) -> GeodesicScaling:
         if start is None and not squares.is_kept and options.name == "auto":  # products are dear
             start, _ = self.fit_landmarks(max(256, 4 * self.width))
         guess = None if start is None else start.leading_vectors(self.width)
@@ -226,7 +239,8 @@ class _Solver:
             self.weights,
             scaling,
             unexplained,
-            table,
+            landmarks,
+            table.batches[1:],
             masses,
             shortfall.disparity,
             stress,

@@ -64,7 +64,7 @@ class Metric:
         # Centring, or a largest difference, cannot be had from the shared columns of sparse rows.
         needs_dense = sp.issparse(X) and (name == "correlation" or power == np.inf)
         if power is not None and power >= 1 and not params and not needs_dense:
-            return cls(name, _NORMS.get(power, norms.Minkowski(float(power))))
+            return cls(name, norm_of_power(power))
         if name == "minkowski":
             params["p"] = power
         elif name in ("l1", "manhattan", "l2"):
@@ -161,6 +161,10 @@ class Metric:
                     f"metric={self.name!r} cannot be used: {str(error).splitlines()[0]}. Give a "
                     "name that scipy.spatial.distance.cdist knows, a function or 'precomputed'."
                 ) from None
+
+
+def norm_of_power(p: float) -> norms.Norm:
+    return _NORMS.get(p, norms.Minkowski(float(p)))
 
 
 def squared_distances(A: Array, B: Array) -> Array:

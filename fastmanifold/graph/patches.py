@@ -1,7 +1,7 @@
 """Linear algebra on each point's patch of neighbours."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,15 +52,20 @@ def distance_grams(from_center: Distances, between: Distances) -> Grams:
     return grams
 
 
-def remember_near_pairs(distances: Array, lists: Array) -> Distances:
-    """A `between` that knows the pairs on these lists; any other lies at least past both lists."""
-    known = csr.export(csr.symmetrize(csr.from_lists(distances, lists)), float)
-    return partial(_look_up, known, distances[:, -1].copy())
+class NearPairs(NamedTuple):
+    """Distances between points that list each other; any other pair lies past both its lists."""
 
+    known: Matrix
+    reach: Array
 
-def _look_up(known: Matrix, reach: Array, a: Array, b: Array) -> Array:
-    found = known[a.ravel(), b.ravel()].reshape(a.shape)
-    return np.where((found > 0) | (a == b), found, np.maximum(reach[a], reach[b]))
+    @classmethod
+    def of_lists(cls, distances: Array, lists: Array) -> "NearPairs":
+        known = csr.export(csr.symmetrize(csr.from_lists(distances, lists)), float)
+        return cls(known, distances[:, -1].copy())
+
+    def between(self, a: Array, b: Array) -> Array:
+        found = self.known[a.ravel(), b.ravel()].reshape(a.shape)
+        return np.where((found > 0) | (a == b), found, np.maximum(self.reach[a], self.reach[b]))
 
 
 def for_batches(task: Callable[[slice], None], count: int, k: int, cost: float) -> None:

@@ -1,8 +1,9 @@
 """The distinct rows of the data, numbered so that neighbours lie close together in memory."""
 
 import copy
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,6 +21,19 @@ from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.types import Array, Matrix, Seed
 
 
+class SharedSearch(NamedTuple):
+    """The outcome of one search, by row, for other fits of the same data under the same metric."""
+
+    first: Array  # each row's first occurrence
+    rows: Array
+    distances: Array  # the list of each of `rows`
+    neighbors: Array
+
+
+#: Set around a fit by whoever knows that the search is of its data.
+shared_search = ContextVar[SharedSearch | None]("fastmanifold_shared_search", default=None)
+
+
 @dataclass
 class Vertices:
     """Vertex v is the point at position v of the index, and stands for counts[v] rows."""
@@ -33,7 +47,7 @@ class Vertices:
     given_graph: Graph | None = None
     #: Rows of weight zero. They are no part of the graph, though `of_row` gives their nearest.
     absent: Array = field(default_factory=lambda: np.empty(0, np.int64))
-    _given_keys: Array | None = None
+    given_keys: Array | None = None
     _lists: tuple[Array, Array] | None = field(default=None, repr=False)
 
     @classmethod
@@ -44,7 +58,11 @@ class Vertices:
         points, lists = metric.prepare(X), None
         tolerance = rounding_tolerance(points, metric)
         first: Array | None
-        if metric.norm is None:
+        if (shared := shared_search.get()) is not None:
+            first, index = shared.first, build_index(points, metric, np.sort(shared.rows))
+            places = np.argsort(shared.rows)[inverse_permutation(np.argsort(index.rows))]
+            lists = shared.distances[places], shared.neighbors[places]
+        elif metric.norm is None:
             index, first, lists = _merge_by_search(points, metric, tolerance, n_neighbors)
         else:
             first = first_occurrences(points, tolerance)
@@ -101,7 +119,7 @@ class Vertices:
             tolerance=0.0,
             features=None,
             given_graph=csr.renumber(graph, rows),
-            _given_keys=_row_keys(X)[rows],
+            given_keys=_row_keys(X)[rows],
         )
 
     @property
@@ -142,6 +160,10 @@ class Vertices:
             self._lists = self.nearest(k)
         return self._lists[0][:, :k], self._lists[1][:, :k]
 
+    def search_to_share(self, k: int) -> SharedSearch:
+        distances, neighbors = self.neighbor_lists(min(k, len(self) - 1))
+        return SharedSearch(self.rows[self.of_row], self.rows, distances, self.rows[neighbors])
+
     def forget_lists(self) -> None:
         self._lists = None
 
@@ -159,12 +181,12 @@ class Vertices:
         if not (sizes := np.diff(links.indptr)).all():
             raise ValueError(f"Row {sizes.argmin()} of the precomputed graph has no edges.")
         links = links._replace(indices=self.of_row[links.indices])
-        if self._given_keys is None:
+        if self.given_keys is None:
             return links
         # A training row does not list itself, so it is known by its entries.
-        keys, order = _row_keys(queries), np.argsort(self._given_keys, kind="stable")
-        match = order[np.searchsorted(self._given_keys, keys, sorter=order) % len(order)]
-        known = np.flatnonzero(self._given_keys[match] == keys)
+        keys, order = _row_keys(queries), np.argsort(self.given_keys, kind="stable")
+        match = order[np.searchsorted(self.given_keys, keys, sorter=order) % len(order)]
+        known = np.flatnonzero(self.given_keys[match] == keys)
         return csr.add_edges(links, known, match[known], np.zeros(len(known)))
 
 

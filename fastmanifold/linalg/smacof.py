@@ -1,6 +1,7 @@
 """SMACOF: lowering stress by repeated Guttman transforms, none of which can raise it."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -54,15 +55,7 @@ class AllPairs(StressProblem):
     def evaluate(self, embedding: Array, is_first: bool) -> Evaluation:
         order = self._distances.source.order
         side = _side(embedding[order], self._weights[order])
-        size = side.pulls.size
-
-        def add(sums: Array, panels: Array, starts: Array, begin: int, end: int) -> None:
-            mine = side._replace(pulls=sums[:size].reshape(side.axes.shape))
-            for panel in range(begin, end):
-                first = panel * PANEL
-                targets = panels[starts[panel] :][: len(order) - first]
-                pull_panel(targets, mine, first, mine, first, PANEL, sums[size:])
-
+        size, add = side.pulls.size, partial(_pull_panels, side, len(order))
         sums = self._distances.sum_over_panels(add, (size + 2 * PANEL,), 0.3 + 0.1 * len(side.axes))
         pulls = np.empty_like(embedding)
         pulls[order] = sums[:size].reshape(side.axes.shape).T[: len(order)]
@@ -126,6 +119,19 @@ def place_by_stress(targets: Array, anchors: Array, weights: Array) -> Array:
         if not (is_open := np.abs(steps).max(axis=0) > _PLACING_TOL * reach).any():
             break
     return places.T
+
+
+def _pull_panels(
+    side: Side, n: int, sums: Array, panels: Array, starts: Array, begin: int, end: int
+) -> None:
+    """`sums` holds the pulls, then the two sums of `pull_panel`."""
+    size = side.pulls.size
+    side = side._replace(pulls=sums[:size].reshape(side.axes.shape))
+    for panel in range(begin, end):
+        first = panel * PANEL
+        pull_panel(
+            panels[starts[panel] :][: n - first], side, first, side, first, PANEL, sums[size:]
+        )
 
 
 def _side(points: Array, weights: Array) -> Side:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastmanifold.kernels.triangle import PANEL, VECTORS, multiply_squares, sum_moments
 from fastmanifold.runtime.arrays import offsets
+from fastmanifold.runtime.cluster import Cluster, Shared
 from fastmanifold.runtime.memory import aligned_zeros, fits_in_memory
 from fastmanifold.runtime.threads import launch_with
 from fastmanifold.runtime.types import Array
@@ -34,7 +35,7 @@ class PanelSource(NamedTuple):
 class SquaredDistances:
     """The squares of a source's distances. Vectors are rows, in the points' own numbering."""
 
-    def __init__(self, source: PanelSource, dtype: Any = np.float64) -> None:
+    def __init__(self, source: PanelSource, dtype: Any = np.float64, *, keep: bool = True) -> None:
         """`dtype` is how the distances may be kept, if there are many."""
         self.source, self.size = source, len(source.order)
         self._padded = self.size + -self.size % PANEL
@@ -42,7 +43,11 @@ class SquaredDistances:
         entries = int(self._starts[-1]) * PANEL
         dtype = np.dtype(dtype if 8 * entries > _DOUBLE_BYTES else np.float64)
         self._kept: Array | None = None
-        if entries * dtype.itemsize <= KEEP_BYTES and fits_in_memory(2 * entries * dtype.itemsize):
+        if (
+            keep
+            and entries * dtype.itemsize <= KEEP_BYTES
+            and fits_in_memory(2 * entries * dtype.itemsize)
+        ):
             self._kept = self._compute_all(dtype)
 
     @property
@@ -62,11 +67,7 @@ class SquaredDistances:
         grouped = aligned_zeros((groups, self._padded, VECTORS))
         grouped[:] = padded.reshape(groups, VECTORS, -1).transpose(0, 2, 1)
         products = self.sum_over_panels(
-            lambda out, *panels: multiply_squares(
-                grouped, out, aligned_zeros((PANEL**2,)), *panels
-            ),
-            grouped.shape,
-            cost=0.5 * groups,
+            partial(_add_products, grouped), grouped.shape, 0.5 * groups
         )
         out = np.empty_like(vectors)
         out[:, order] = products.transpose(0, 2, 1).reshape(padded.shape)[:count, : self.size]
@@ -116,19 +117,63 @@ class SquaredDistances:
                 cost=cost,
             )
             return sum(parts[1:], parts[0])
-        at_start = np.zeros_like(self._starts)
+        return self._stream(add, shape, cost)
 
-        def stream(scratch: tuple[Array, Callable[[int], Array]], begin: int, end: int) -> None:
-            sums, read = scratch
-            for panel in range(begin, end):
-                add(sums, read(panel * PANEL), at_start, panel, panel + 1)
+    def _stream(self, add: Callable[..., None], shape: tuple[int, ...], cost: float) -> Array:
+        return stream_panels(self.source, add, shape, cost, np.arange(len(self._starts) - 1))
 
-        scratches = launch_with(
-            lambda: (aligned_zeros(shape), self.source.make_reader()), stream, count,
-            cost=cost + self.source.cost, label=self.source.label,
-            scratch_bytes=8 * (math.prod(shape) + PANEL * self.size),
-        )  # fmt: skip
-        return sum((sums for sums, _ in scratches[1:]), scratches[0][0])
+
+class ClusterDistances(SquaredDistances):
+    """Panels are computed on a cluster's workers, each of which gets the source once."""
+
+    def __init__(self, source: PanelSource, cluster: Cluster) -> None:
+        super().__init__(source, keep=False)
+        self._cluster, self._shared_source = cluster, cluster.share(source)
+
+    def _stream(self, add: Callable[..., None], shape: tuple[int, ...], cost: float) -> Array:
+        count, total = len(self._starts) - 1, np.zeros(shape)
+        shares = min(count, self._cluster.task_count())
+        panels = [
+            np.arange(first, count, shares) for first in range(shares)
+        ]  # long and short alike
+        with self._cluster.sharing(add) as shared_add:
+            task = partial(_stream_shared, self._shared_source, shared_add, shape, cost)
+            for part in self._cluster.map(task, panels, self.source.label):
+                total += part
+        return total
+
+
+def stream_panels(
+    source: PanelSource,
+    add: Callable[..., None],
+    shape: tuple[int, ...],
+    cost: float,
+    panels: Array,
+) -> Array:
+    """Sum over some panels, each computed, used and dropped."""
+    at_start = np.zeros(panels[-1] + 1, np.int64)
+
+    def stream(scratch: tuple[Array, Callable[[int], Array]], begin: int, end: int) -> None:
+        sums, read = scratch
+        for panel in panels[begin:end]:
+            add(sums, read(panel * PANEL), at_start, panel, panel + 1)
+
+    scratches = launch_with(
+        lambda: (aligned_zeros(shape), source.make_reader()), stream, len(panels),
+        cost=cost + source.cost, label=source.label,
+        scratch_bytes=8 * (math.prod(shape) + PANEL * len(source.order)),
+    )  # fmt: skip
+    return sum((sums for sums, _ in scratches[1:]), scratches[0][0])
+
+
+def _stream_shared(
+    source: Shared, add: Shared, shape: tuple[int, ...], cost: float, panels: Array
+) -> Array:
+    return stream_panels(source.get(), add.get(), shape, cost, panels)
+
+
+def _add_products(vectors: Array, out: Array, *panels: Any) -> None:
+    multiply_squares(vectors, out, aligned_zeros((PANEL**2,)), *panels)
 
 
 def sampled_residual_variance(distances: Array, embedding: Array) -> Array:

@@ -41,7 +41,7 @@ if hasattr(os, "register_at_fork"):  # a child has none of its parent's helpers
 @contextmanager
 def execution(n_jobs: int | None = None, verbose: Verbosity = "auto") -> Iterator[None]:
     """Set the threads and progress bars of one public call. Outside one, launches are serial."""
-    token = _settings.set(_Settings(_resolve_threads(n_jobs), Progress(verbose)))
+    token = _settings.set(_Settings(resolve_threads(n_jobs), Progress(verbose)))
     try:
         with single_threaded_blas():
             yield
@@ -101,7 +101,7 @@ def launch_with(
     return scratches
 
 
-def _resolve_threads(n_jobs: int | None) -> int:
+def resolve_threads(n_jobs: int | None) -> int:
     check_n_jobs(n_jobs)
     cores = _usable_cores()
     if n_jobs is None:

@@ -1,0 +1,102 @@
+"""What a worker does: one shared neighbour search, or one fit."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from inspect import signature
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+from sklearn.base import clone
+
+from fastmanifold.batch.records import Record
+from fastmanifold.estimators.graph_embedding import GraphEmbedding
+from fastmanifold.estimators.standardizer import Standardizer
+from fastmanifold.graph.inputs import check_points
+from fastmanifold.graph.vertices import SharedSearch, Vertices, shared_search
+from fastmanifold.io.data import Data, ReadOptions, read_data
+from fastmanifold.runtime.threads import execution
+from fastmanifold.trial import run_trial
+
+_DEFAULT_NEIGHBORS = 12  # the most that any method takes by default
+_HOW_IT_RUNS = ("n_jobs", "verbose")
+
+
+class DataFile(NamedTuple):
+    path: Path
+    options: ReadOptions = ReadOptions()
+    standardize: bool = False
+
+    def read(self) -> Data:
+        data = read_data(self.path, self.options)
+        return replace(data, X=Standardizer().fit_transform(data.X)) if self.standardize else data
+
+
+@dataclass
+class Job:
+    dataset: str
+    source: Any  # a DataFile, or the data itself
+    estimator: Any
+    search: SharedSearch | None = None
+
+    def blank_record(self) -> Record:
+        defaults = signature(type(self.estimator)).parameters
+        parameters = {
+            name: value
+            for name, value in self.estimator.get_params(deep=False).items()
+            if name not in _HOW_IT_RUNS and repr(value) != repr(defaults[name].default)
+        }
+        return Record(self.dataset, type(self.estimator).__name__, parameters)
+
+    def read(self) -> Data:
+        return self.source.read() if isinstance(self.source, DataFile) else Data(self.source)
+
+    def search_kind(self) -> Any:
+        """Equal for jobs on one data set that can share a search; None if this one cannot."""
+        model = self.estimator
+        if not isinstance(model, GraphEmbedding) or model.neighbors_algorithm == "approximate":
+            return None
+        if getattr(model, "radius", None) is not None or not isinstance(
+            model.n_neighbors or 1, int | np.integer
+        ):
+            return None
+        return repr(model.metric), repr(model.p), joblib.hash(model.metric_params)
+
+
+def search_once(jobs: list[Job], threads: int | None) -> SharedSearch | None:
+    """None on any failure, which each job will then meet and report by itself."""
+    model, k = (
+        jobs[0].estimator,
+        max(int(job.estimator.n_neighbors or _DEFAULT_NEIGHBORS) for job in jobs),
+    )
+    with suppress(Exception), execution(threads, verbose=False):
+        X, metric = check_points(jobs[0].read().X, model.metric, model.p, model.metric_params)
+        return Vertices.of(X, metric, k).search_to_share(k)
+    return None
+
+
+def run_job(job: Job, threads: int | None) -> Record:
+    """`threads` is for an estimator that leaves `n_jobs` open."""
+    record, token = job.blank_record(), shared_search.set(job.search)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model, data = clone(job.estimator), job.read()
+            settings = model.get_params()
+            model.set_params(**{
+                key: (threads if value is None else value) if key.endswith("n_jobs") else False
+                for key, value in settings.items()
+                if key.endswith("n_jobs") or (key.endswith("verbose") and value == "auto")
+            })  # fmt: skip
+            _, record.embedding, record.seconds, record.quality = run_trial(model, data.X)
+        record.warnings, record.dropped_rows = (
+            [str(w.message) for w in caught],
+            data.dropped.tolist(),
+        )
+    except Exception as error:
+        record.error = f"{type(error).__name__}: {error}"
+    finally:
+        shared_search.reset(token)
+    return record

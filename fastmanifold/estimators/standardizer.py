@@ -1,0 +1,41 @@
+"""The scaling behind the command line's --standardize."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastmanifold.estimators.base import Estimator
+from fastmanifold.linalg.centering import column_means, sum_over_blocks
+from fastmanifold.runtime.types import Array, MatrixLike
+from fastmanifold.runtime.validation import check_matrix
+
+
+class Standardizer(Estimator):
+    """Give each column mean 0 and variance 1; a constant one becomes zero."""
+
+    n_jobs, verbose = None, False
+
+    def fit(self, X: MatrixLike, y: Any = None) -> Self:
+        with self._fitting(X):
+            if sp.issparse(X := check_matrix(X)):
+                raise ValueError("Sparse data cannot be standardised without making it dense.")
+            self.mean_ = column_means(X)
+            squares = sum_over_blocks(
+                X, self.mean_, self.mean_.shape, lambda rows: (rows**2).sum(0)
+            )
+            self.scale_ = np.sqrt(np.where(squares, squares / len(X), 1))
+        return self
+
+    def transform(self, X: MatrixLike) -> Array:
+        with self._using():
+            X = self._check_new(X)
+            return np.asarray((X - self.mean_) / self.scale_, X.dtype)
+
+    def inverse_transform(self, X: MatrixLike) -> Array:
+        with self._using():
+            return self._check_coordinates(X) * self.scale_ + self.mean_
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.mean_)

@@ -1,0 +1,1 @@
+"""Data files, atomic writes and saved models."""
