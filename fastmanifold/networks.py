@@ -69,6 +69,7 @@ class Perceptron(nn.Sequential):
         return last(x)
 
 
+@torch.inference_mode(False)
 def train(read: Reader, plan: Plan, rng: np.random.Generator) -> tuple[nn.Module, nn.Module, Array]:
     """The trained encoder and decoder, on the CPU, and the loss of each step."""
     device = _resolve_device(plan.device)
@@ -91,7 +92,8 @@ def train(read: Reader, plan: Plan, rng: np.random.Generator) -> tuple[nn.Module
         for step, batch in zip(iterations(steps, "Training"), batches, strict=True):
             optimizer.param_groups[0]["lr"] = peak * _one_cycle((step - 0.5) / steps)
             code = _expect(encoder(batch), (len(batch), plan.sizes[-1]), "encoder")
-            loss = nn.functional.mse_loss(_expect(decoder(code), batch.shape, "decoder"), batch)
+            rebuilt = _expect(decoder(code), batch.shape, "decoder")
+            loss = nn.functional.mse_loss(rebuilt, batch)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -101,6 +103,10 @@ def train(read: Reader, plan: Plan, rng: np.random.Generator) -> tuple[nn.Module
         optimizer.zero_grad()
     history = losses.cpu().double().numpy()[:step]
     _refuse_divergence(history, parameters, peak)
+    if (rebuilt - rebuilt[0]).abs().max() < 1e-6 and (batch != batch[0]).any(dim=1).sum() > 8:
+        raise ConvergenceError(
+            f"The network has died: it rebuilds all rows alike. Lower learning_rate from {peak:g}."
+        )
     return encoder.cpu().eval(), decoder.cpu().eval(), history
 
 

@@ -104,7 +104,7 @@ def stress(
     -------
     float
         The sum over pairs of their squared difference or, if `normalized`, Kruskal's stress-1: the
-        root of that over the sum of squared distances in Y. These are `MDS`'s two measures.
+        root of that over the sum of squared distances in Y. Metric `MDS` reports the same.
     """
     check_flag(normalized, "normalized")
     with execution(n_jobs, verbose):
@@ -163,7 +163,7 @@ def intrinsic_dimension(
     growth = np.log(distances[:, -1:] / distances[:, :-1]).sum() / (
         2 if index.metric.is_squared else 1
     )
-    if not growth:
+    if growth < 1e-9 * distances.size:
         raise ValueError(
             "Each row's neighbours are all equally far. Raise n_neighbors or add rows."
         )

@@ -3,7 +3,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from inputs import BLOB, assert_close
+from inputs import BLOB, ROLL, assert_close
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_digits
 from torch import nn
@@ -64,17 +64,17 @@ def test_own_modules_are_copied_seeded_and_trained():
 
 def test_torchs_own_state_is_left_alone():
     state, threads = torch.get_rng_state(), torch.get_num_threads()
-    with torch.no_grad():
+    with torch.inference_mode():
         fm.AutoEncoder(epochs=2, n_jobs=1).fit_transform(BLOB)
     fm.Isomap().fit(BLOB)
     assert torch.equal(torch.get_rng_state(), state)
     assert torch.get_num_threads() == threads
 
 
-@pytest.mark.parametrize("rate", [3, 1e6])
+@pytest.mark.parametrize("rate", [0.3, 3, 1e6])
 def test_divergence_is_an_error(rate):
     with pytest.raises(fm.ConvergenceError, match="Lower learning_rate"):
-        fm.AutoEncoder(learning_rate=rate, epochs=50).fit(CURVE)
+        fm.AutoEncoder(learning_rate=rate, epochs=70).fit(ROLL)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

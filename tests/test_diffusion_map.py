@@ -106,6 +106,11 @@ def test_a_barely_tied_row_is_named():
         fm.DiffusionMap(epsilon=0.05).fit(np.r_[CURVE, [[0, 2.9, 0]]])
 
 
+def test_a_bandwidth_that_dwarfs_the_data_is_named():
+    with pytest.warns(fm.FastManifoldWarning, match="dwarfs"):
+        fm.DiffusionMap(epsilon=1).fit(CURVE[:90] * 1e-9)
+
+
 def test_a_far_new_point_goes_with_its_nearest():
     model = fm.DiffusionMap(epsilon=0.05).fit(CURVE)
     with pytest.warns(fm.FastManifoldWarning, match="attached to its nearest"):

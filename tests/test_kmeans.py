@@ -112,6 +112,18 @@ def test_too_few_distinct_rows_warn(init):
     assert model.inertia_ < 1e-20
 
 
+def test_a_row_without_weight_changes_nothing():
+    with_row = fm.KMeans(init=BLOB[:8]).fit(
+        np.r_[BLOB, [[1e4, 0, 0]]], sample_weight=np.arange(301) < 300
+    )
+    assert_allclose(with_row.cluster_centers_, fm.KMeans(init=BLOB[:8]).fit(BLOB).cluster_centers_)
+
+
+def test_sparse_rows_with_a_timestamp():
+    X = BLOB + np.array([1.7e9, 0, 0])
+    assert_array_equal(fm.KMeans(5).fit_predict(sp.csr_array(X)), fm.KMeans(5).fit_predict(X))
+
+
 def test_far_from_the_origin_in_float32():
     X = (np.r_[BLOB[:150], BLOB[150:] + 8] + 1e5).astype(np.float32)
     model = fm.KMeans(2).fit(X)

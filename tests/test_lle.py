@@ -7,6 +7,7 @@ from inputs import BLOB, ROLL, TWO_BLOBS, assert_close
 from numpy.testing import assert_allclose
 from scipy.linalg import subspace_angles
 from scipy.spatial.distance import cdist
+from scipy.stats import spearmanr
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LinearRegression
 
@@ -100,6 +101,28 @@ def test_ltsa_spreads_over_image_data(name, real_data):
 def test_the_closed_groups_of_coil20(real_data):
     with pytest.warns(fm.FastManifoldWarning, match="9 closed groups"):
         assert LLE().fit(real_data("coil20")["X"]).eigenvalues_[0] > 1e-14
+
+
+@pytest.mark.filterwarnings("ignore:The neighbour graph")
+@pytest.mark.parametrize("method", METHODS[1:])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_curve_comes_out_in_order(method, seed):
+    along = np.random.default_rng(seed).random(1000)
+    for X in np.c_[np.cos(6 * along), np.sin(6 * along), along], np.outer(along, [1, 2, 3]):
+        assert abs(spearmanr(LLE(1, method=method).fit_transform(X)[:, 0], along)[0]) > 0.98
+
+
+@pytest.mark.filterwarnings("ignore:Coordinate")
+@pytest.mark.parametrize("n", [600, 5000])
+def test_ltsa_with_more_components_than_features(n):
+    X = fm.datasets.make_swiss_roll(n)[0]
+    assert affine_fit(LLE(5, method="ltsa").fit_transform(X), X) > 0.999
+
+
+@pytest.mark.filterwarnings("ignore::fastmanifold.FastManifoldWarning")
+def test_rows_that_almost_repeat(rng):
+    X = np.repeat(ROLL[:300], 8, axis=0) + 1e-5 * rng.normal(size=(2400, 3))
+    assert LLE(method="ltsa").fit(X).reconstruction_error_ < 1e-9
 
 
 def test_distances_that_are_not_euclidean():

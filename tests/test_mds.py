@@ -85,6 +85,11 @@ def test_transform_is_faithful_and_independent_of_the_batch():
     assert_close(alone, model.transform(ROLL[150:190]), 1e-12)
 
 
+def test_zeros_that_stand_for_missing_distances_are_refused():
+    with pytest.raises(ValueError, match="Mark missing ones with NaN"):
+        fm.MDS(metric="precomputed").fit(DISTANCES).transform(np.tril(DISTANCES))
+
+
 def test_restarts_keep_the_best():
     assert fm.MDS(init="random", n_init=6).fit(X).stress_ < fm.MDS(init="random").fit(X).stress_
 

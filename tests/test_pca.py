@@ -88,6 +88,19 @@ def test_directions_without_variance_become_zero(dtype, width):
     assert_allclose(np.cov(Y[:, :2].T), np.eye(2), atol=1e-4)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    ("scale", "shift"),
+    [([3e7, 1, 0.5, 0.1], 0), (1, [1e8, 0, 0, 0]), (np.r_[1e6, np.linspace(2, 1, 299)], 0)],
+)
+def test_one_column_in_other_units(form, scale, shift, rng):
+    X = rng.normal(size=(1000, max(4, np.size(scale)))) * scale + shift
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:4]
+    model = fm.PCA(4).fit(form(X))
+    assert_allclose(model.singular_values_, expected, rtol=1e-4)
+    assert_allclose(np.linalg.norm(model.transform(form(X)), axis=0), expected, rtol=1e-4)
+
+
 def test_constant_data_has_no_nan():
     with pytest.warns(fm.FastManifoldWarning, match="only 0 directions"):
         model = fm.PCA(whiten=True).fit(np.full((9, 3), 0.1))

@@ -75,7 +75,7 @@ def test_every_route_finds_every_eigenvalue(name, is_root, count, route):
 
 def test_a_bad_factor_is_caught_and_made_good(monkeypatch):
     expected = solve("surface", False, 2, "factor")[0].values
-    monkeypatch.setattr(spectrum, "_SHIFT", 1e-3)
+    monkeypatch.setattr(spectrum, "_SHIFTS", [1e-3])
     assert_allclose(solve("surface", False, 2, "factor")[0].values, expected)
 
 

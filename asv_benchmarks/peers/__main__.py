@@ -2,10 +2,10 @@
 
 import sys
 
-from . import autoencoder, classic, graph, isomap, spectral  # noqa: F401 - they register their cases
+from . import autoencoder, batch, classic, graph, isomap, spectral  # noqa: F401 - they register their cases
 from .harness import CASES, Row
 
-_ORDER = ["isomap", "graph", "spectral", "classic", "autoencoder"]
+_ORDER = ["isomap", "graph", "spectral", "classic", "autoencoder", "batch"]
 
 
 def main(wanted):

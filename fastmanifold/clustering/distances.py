@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from fastmanifold.graph.metric import squared_distances
 from fastmanifold.kernels.cluster_sums import measure_own
+from fastmanifold.linalg.centering import shift_full_columns
 from fastmanifold.runtime.threads import launch
 from fastmanifold.runtime.types import Array, Matrix
 
@@ -18,13 +19,15 @@ def for_squared_distances(X: Matrix, centers: Array, use: Callable[[slice, Array
     """Call `use(rows, their squared distances to all centres)` on fixed blocks that cover X."""
     n, size = X.shape[0], max(64, _BLOCK_ENTRIES // max(len(centers), 16))
     if sp.issparse(X):
+        X, shift = shift_full_columns(X)
+        centers = centers - shift
         products, center_squares = np.ascontiguousarray(-2 * centers.T), np.vecdot(centers, centers)
 
     def run(start: int, stop: int) -> None:
         for first in range(start, stop, size):
             part = slice(first, min(first + size, n))
             if sp.issparse(X):
-                rows = X[part].astype(float, copy=False)
+                rows = X[part]
                 squares = rows @ products + center_squares
                 squares += rows.power(2).sum(axis=1)[:, None]
                 use(part, np.maximum(squares, 0, out=squares))

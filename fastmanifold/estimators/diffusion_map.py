@@ -13,13 +13,14 @@ from fastmanifold.graph.metric import MetricName
 from fastmanifold.graph.random_walk import RandomWalk, WalkModes
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.linalg.krylov import SolverOptions
+from fastmanifold.runtime.messages import warn
 from fastmanifold.runtime.parameters import check_choice, check_number, check_seed
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.validation import check_rows
 
 DEFAULT_NEIGHBORS = 10
 _MOST_CANDIDATES = 64  # beyond n_components, for select="independent"
-_TINY = 1e-15
+_TINY, _FLAT = 1e-15, 1e-10
 
 
 class DiffusionMap(GraphEmbedding):
@@ -131,6 +132,11 @@ class DiffusionMap(GraphEmbedding):
 
             self._store(kernel.neighborhood, functions * scales)
             self._warn_of_spikes()
+            if abs(values[0]) < _FLAT and kernel.epsilon:
+                warn(
+                    f"epsilon={kernel.epsilon:g} dwarfs the squared distances, so all coordinates "
+                    "are about 0. Lower it."
+                )
             self.eigenvalues_, self.epsilon_, self.n_iter_ = values, kernel.epsilon, modes.steps
             self._kernel = replace(kernel, neighborhood=self._neighborhood)
             self._functions, self._loads = functions, walk.loads

@@ -92,8 +92,8 @@ class KMeans(ClusterMixin, Estimator):
             )
 
             assigner = make_assigner(X, self.n_clusters, reused=True)
-            least_shift = self.tol and self.tol * total_scatter(X, column_means(X)) / np.prod(
-                X.shape
+            least_shift = self.tol and self.tol * _mean_variance(
+                X if weights.all() else X[weights > 0]
             )
             self.inertia_ = np.inf
             for _ in range(runs):
@@ -169,3 +169,7 @@ def _label(X: Matrix, weights: Array, centers: Array) -> tuple[Array, float]:
     centers = centers.astype(float)
     labels = nearest_centers(X, centers)
     return labels, float(weights @ squares_to_own(X, centers, labels))
+
+
+def _mean_variance(X: Matrix) -> float:
+    return total_scatter(X, column_means(X)) / (X.shape[0] * X.shape[1])

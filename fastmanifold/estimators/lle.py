@@ -151,7 +151,7 @@ class LocallyLinearEmbedding(GraphEmbedding):
         blocks = partial(tangent_blocks, dimension=dimension)
         if self.method == "hessian":
             blocks = partial(hessian_blocks, dimension=dimension, tol=self.hessian_tol)
-        return lle_cost.tangent_cost(lists, grams, counts, blocks)
+        return lle_cost.tangent_cost(lists, grams, counts, dimension, blocks)
 
     def _place(self, queries: Matrix, links: Graph) -> Array:
         index = self._neighborhood.vertices.index

@@ -26,6 +26,7 @@ from fastmanifold.runtime.parameters import (
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.validation import check_matrix
 
+_APART = 0.25  # of the embedding's extent; repeats end far closer
 _GIVEN = Metric("precomputed")
 
 
@@ -156,7 +157,8 @@ class MDS(Embedding):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features)
-            With ``metric="precomputed"``, distances of shape (n_queries, n_samples).
+            With ``metric="precomputed"``, distances of shape (n_queries, n_samples), with NaN for
+            those that are missing.
 
         Returns
         -------
@@ -176,6 +178,12 @@ class MDS(Embedding):
     def _place(self, distances: Array) -> Array:
         is_zero = distances == 0
         out, new = self._anchors[is_zero.argmax(axis=1)], ~is_zero.any(axis=1)
+        rows, matches = np.nonzero(is_zero)
+        gap = np.abs(self._anchors[matches] - out[rows]).max(initial=0)
+        if self._metric.is_precomputed and gap > _APART * np.ptp(self._anchors):
+            raise ValueError(
+                "A row is at distance 0 from rows far apart. Mark missing ones with NaN."
+            )
         if new.any():
             targets = distances[new]
             if self._knots is not None:  # beyond the last knot, in proportion

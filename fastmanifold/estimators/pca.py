@@ -71,7 +71,7 @@ class PCA(Estimator):
             if (filled := np.count_nonzero(scatters)) < min(count, n - 1):
                 warn(
                     f"X varies in only {filled} directions, so {count - filled} of the {count} "
-                    "output columns are zero. Lower n_components."
+                    "output columns are zero for it. Lower n_components."
                 )
 
             self.components_ = (axes * column_signs(axes.T)[:, None]).astype(dtype, order="C")

@@ -18,6 +18,8 @@ from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.threads import launch_with
 from fastmanifold.runtime.types import Array
 
+_FLAT = 0.01  # share of a patch's variance off its tangent space
+_LONGEST_BRIDGE = 4  # in radii of its patch
 _EIGH_COST = 100  # nanoseconds for each entry of a small matrix
 
 
@@ -75,7 +77,7 @@ def modified_cost(
 
 
 def tangent_cost(
-    lists: Graph, grams: Grams, counts: Array, blocks: Callable[[Array], Array]
+    lists: Graph, grams: Grams, counts: Array, dimension: int, blocks: Callable[[Array], Array]
 ) -> Cost:
     """For LTSA and Hessian LLE, whose patches leave out their own points.
 
@@ -90,11 +92,15 @@ def tangent_cost(
     k = np.diff(lists.indptr).min()
 
     def blocks_with_bridges(batch: Array) -> Array:
-        """An affine fit would absorb a distant bridge, so it is drawn in to the patch's edge."""
+        """A patch that is not flat cannot tilt, and an affine fit would absorb its distant bridge.
+
+        So there the bridge is drawn in, until it holds.
+        """
         if batch.shape[1] > k:
-            squares = alignment.diagonals(batch)
-            edge = squares[:, :k].max(axis=1, keepdims=True)
-            scales = np.sqrt(edge / np.maximum(squares, edge))
+            spectra, squares = np.linalg.eigvalsh(batch[:, :k, :k]), alignment.diagonals(batch)
+            is_flat = spectra[:, :-dimension].sum(axis=1) < _FLAT * spectra.sum(axis=1)
+            edge = _LONGEST_BRIDGE**2 * squares[:, :k].max(axis=1, keepdims=True)
+            scales = np.where(is_flat[:, None], 1, np.sqrt(edge / np.maximum(squares, edge)))
             batch = batch * scales[:, :, None] * scales[:, None]
         return blocks(batch)
 

@@ -33,7 +33,12 @@ from fastmanifold.runtime.types import Array
 
 _INVERSE_ACCURACY = Accuracy(1e-6, noise=1e-14)
 _TOL, _NOISE = 1e-5, 1e-13  # for residuals of the cost matrix itself
-_SHIFT = 4e-15  # of the diagonal; keeps the factor finite if there are more null vectors
+# Added to the diagonal, as a share of it, in case there are more null vectors. The first changes no
+# eigenvector; the second is for when those swamp the other solutions.
+_SHIFTS = (4e-15, 1e-10)
+_SHIFT_NOISE = 3 * _SHIFTS[0]
+_INVERSE_STEPS = 150
+_LARGEST_DENSE_FALLBACK = 4000
 _SMALLEST_LEAF = 24
 _LANDMARKS = 5  # for the map that guides the cuts; more barely shrink the separators
 _STEPS_PER_PRODUCT_ENTRY = 25  # dense multiply-adds that take as long as one sparse
@@ -70,13 +75,22 @@ def lowest_modes(
         with suppress(ConvergenceError):
             precondition = rough_inverse(cost)
             return solver.directly(precondition(start), precondition)
-    if solver.dissection or solver.can_factor(np.inf):
-        return solver.by_factor(start)
+    for shift in _SHIFTS:
+        if not (solver.dissection or solver.can_factor(np.inf)):
+            raise ConvergenceError(
+                "A sparse factor would not fit in memory, and iterating "
+                + ("did not converge" if options.name == "auto" else "needs eigen_solver='auto'")
+                + ". The data probably has too many dimensions for so few neighbours, or the graph "
+                "is barely connected: raise n_neighbors or max_iter."
+            )
+        with suppress(ConvergenceError):
+            return solver.by_factor(start, shift)
+    if options.name == "auto" and options.max_iter is None and size <= _LARGEST_DENSE_FALLBACK:
+        solver.options = options._replace(name="dense")
+        return solver.directly(start, None)
     raise ConvergenceError(
-        "A sparse factor would not fit in memory, and iterating "
-        + ("did not converge" if options.name == "auto" else "needs eigen_solver='auto'")
-        + ". The data probably has too many dimensions for so few neighbours, or the graph is "
-        "barely connected: raise n_neighbors or max_iter."
+        "The eigensolver did not converge, most likely because many eigenvalues are nearly zero, "
+        "as when rows almost repeat or form tight clusters. Raise n_neighbors or max_iter."
     )
 
 
@@ -85,7 +99,7 @@ class _Solver:
         self, cost: Cost, graph: Graph, count: int, options: SolverOptions, pin: int | None
     ) -> None:
         self.cost, self.graph, self.count, self.options, self.pin = cost, graph, count, options, pin
-        noise = max(_NOISE, 3 * _SHIFT * len(cost.null) ** 0.5)  # the shift gathers at the pin
+        noise = max(_NOISE, _SHIFT_NOISE * len(cost.null) ** 0.5)  # the shift gathers at the pin
         self.accuracy = Accuracy(options.tol or _TOL, noise, cost.norm)
         self.dissection: Dissection | None = None
 
@@ -120,11 +134,12 @@ class _Solver:
             self.dissection = found
         return self.dissection is not None
 
-    def by_factor(self, start: Array) -> Modes:
+    def by_factor(self, start: Array, shift: float) -> Modes:
         assert self.dissection is not None
         order, cost = self.dissection.order, self.cost
-        inverse = self._factored_inverse(self.dissection)
-        pairs = largest_eigenpairs(inverse, start, self.count, _INVERSE_ACCURACY, self.options)
+        inverse = self._factored_inverse(self.dissection, shift)
+        options = self.options._replace(max_iter=self.options.max_iter or _INVERSE_STEPS)
+        pairs = largest_eigenpairs(inverse, start, self.count, _INVERSE_ACCURACY, options)
         position_of = inverse_permutation(order)
         # The images have had one more inverse iteration, which damps what the cost inflates.
         vectors = _orthonormal_in_order(pairs.images).take(position_of, axis=1)
@@ -138,14 +153,14 @@ class _Solver:
 
         return self.directly(np.vstack([vectors, start[self.count :]]), precondition)
 
-    def _factored_inverse(self, dissection: Dissection) -> Operator:
+    def _factored_inverse(self, dissection: Dissection, shift: float) -> Operator:
         cost, order = self.cost, dissection.order
         pin = int(np.argmax(cost.null)) if self.pin is None else self.pin
         pin = int(np.argmax(order == pin))
 
         def pinned(graph: Graph) -> Graph:
             diagonal = np.flatnonzero(graph.indices == csr.tails(graph))
-            graph.lengths[diagonal] *= 1 + _SHIFT
+            graph.lengths[diagonal] *= 1 + shift
             graph.lengths[diagonal[pin]] *= 2
             return graph
 

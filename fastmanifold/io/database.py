@@ -41,6 +41,8 @@ def _shorten(message: str) -> str:
         return f"{where} has {more} cells than the {counts[1]} of the other lines."
     if "unicode" in message.lower() or "utf-8 encoded" in message.lower():
         return f"{where} is not UTF-8 text. Save the file as CSV UTF-8."
+    if "invalid state" in message:
+        return "the line ends are of mixed kinds, or a quote is misplaced. Save the file again."
     if "unterminated quote" in message:
         return f"{where} has a quote that is not closed."
     return message.splitlines()[0]

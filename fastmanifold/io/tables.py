@@ -13,9 +13,10 @@ from fastmanifold.runtime.types import Array
 if TYPE_CHECKING:
     from fastmanifold.io.data import ReadOptions
 
-_MISSING = "('', 'NA', 'N/A', '#N/A', 'NaN', 'nan', 'null', 'NULL')"
+_MISSING = "('', 'NA', 'N/A', 'n/a', '#N/A', 'NaN', 'nan', 'null', 'NULL')"
 _NUMERIC_TYPES = ("INT", "FLOAT", "DOUBLE", "DECIMAL")
 _COMMA_NUMBER = r"\s*[-+]?\d*,\d+([eE][-+]?\d+)?\s*"
+_GROUPED = r"\s*[-+]?\d{1,3}([ .,''\x{a0}\x{202f}]\d{3})+([.,]\d+)?\s*"
 _MAYBE_THOUSANDS = r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*"
 
 
@@ -24,6 +25,11 @@ class Column(NamedTuple):
 
     text: str
     number: str  # NULL unless the cell is one
+
+    @property
+    def is_meant_as_number(self) -> str:
+        """Also with thousands separators, which are refused, but must not make a label of it."""
+        return f"({self.number} IS NOT NULL OR regexp_full_match({self.text}, '{_GROUPED}'))"
 
     @property
     def is_stray(self) -> str:
@@ -37,7 +43,9 @@ def read_table(path: Path, options: "ReadOptions") -> tuple[Array, list[str], di
     with database() as db:
         is_parquet = path.suffix.lower() == ".parquet"
         names, columns = _load_parquet(db, path) if is_parquet else _load_text(db, path, options)
-        counts = _aggregate(db, [f"[count({c.number}), count_if({c.is_stray})]" for c in columns])
+        counts = _aggregate(
+            db, [f"[count_if({c.is_meant_as_number}), count_if({c.is_stray})]" for c in columns]
+        )
         table = dict(zip(_distinct(names), zip(columns, counts, strict=True), strict=True))
         for name in *(options.columns or ()), *options.labels:
             if name not in table:
@@ -58,7 +66,8 @@ def read_table(path: Path, options: "ReadOptions") -> tuple[Array, list[str], di
         labels = [
             name
             for name in table
-            if name not in features and (name not in unnamed or any(table[name][1]))
+            if name not in features
+            and (any(table[name][1]) or not (name in unnamed or name.isdigit()))
         ]
         selected = [f"coalesce({table[name][0].number}, 'nan')" for name in features]
         selected += [f"coalesce({table[name][0].text}, '')" for name in labels]
@@ -151,7 +160,7 @@ def _refuse_stray(db: Connection, name: str, column: Column) -> None:
     ).fetchall()
     raise ValueError(
         f"data row {row} has {cell!r} in column {name!r}, which otherwise holds numbers. "
-        "Mend the cell, or carry the column along with --label."
+        "Write plain numbers, or carry the column along with --label."
     )
 
 

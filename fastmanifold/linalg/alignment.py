@@ -52,7 +52,10 @@ def hessian_blocks(grams: Array, dimension: int, tol: float) -> Array:
     # On a line or a conic, some quadratics are affine, and say nothing of curvature.
     scales = (squares > (tol * sizes) ** 2) / np.sqrt(np.maximum(squares, 1e-300))
     quadratics = products @ (rotation * scales[:, None])
-    return quadratics @ quadratics.mT
+    blocks = quadratics @ quadratics.mT
+    if dimension == 1:  # along a curve many points share one patch, which leaves too few conditions
+        blocks += 0.1 * (np.eye(grams.shape[1]) - basis @ basis.mT - blocks)
+    return blocks
 
 
 def local_spectra(grams: Array) -> tuple[Array, Array]:

@@ -22,6 +22,18 @@ def column_means(X: Matrix) -> Array:
     ) / len(X)
 
 
+def shift_full_columns(X: Matrix) -> tuple[Matrix, Array]:
+    """Sparse X in float64 less a shift, and that shift, which is zero but for columns without gaps.
+
+    Only those can lie far from zero beside their spread, and they can move without filling in.
+    """
+    is_full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    if not is_full.any():
+        return X.astype(float, copy=False), np.zeros(X.shape[1])
+    shift = X[:1].toarray()[0].astype(float) * is_full
+    return sp.csr_array((X.data - shift[X.indices], X.indices, X.indptr), X.shape), shift
+
+
 def total_scatter(X: Matrix, mean: Array) -> float:
     """The sum of squares about the mean."""
     if sp.issparse(X):
@@ -33,7 +45,8 @@ def total_scatter(X: Matrix, mean: Array) -> float:
 def project(X: Matrix, mean: Array, axes: Array, dtype: Any = np.float64) -> Array:
     """(X - mean) @ axes.T"""
     if sp.issparse(X):
-        return (X @ axes.T - axes @ mean).astype(dtype, copy=False)
+        X, shift = shift_full_columns(X)
+        return (X @ axes.T - axes @ (mean - shift)).astype(dtype, copy=False)
     out, center, columns = (
         np.empty((len(X), len(axes)), dtype),
         mean.astype(dtype),

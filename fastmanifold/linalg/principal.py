@@ -4,6 +4,7 @@ Dense rows are centred before anything is multiplied, so data far from the origi
 """
 
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastmanifold.linalg.centering import (
     for_blocks,
     for_column_blocks,
     rough_center,
+    shift_full_columns,
     sum_over_blocks,
     total_scatter,
 )
@@ -26,6 +28,8 @@ from fastmanifold.runtime.types import Array, Matrix
 
 _FEWEST_FOR_SINGLE = 64  # columns; with fewer, float32 products save no time
 _SINGLE_NOISE, _DOUBLE_NOISE = 1e-7, 1e-15
+_ACCURACY = Accuracy(1e-8, 3e-15)
+_RESOLVED = 1e-8  # eigenvalues below this share of the largest have lost half their digits
 _GRAM_PER_VECTOR = 150  # a Gram matrix this many times wider than a Krylov block costs the same
 
 
@@ -38,25 +42,35 @@ class PrincipalAxes(NamedTuple):
 
 def principal_axes(X: Matrix, count: int, rng: np.random.Generator) -> PrincipalAxes:
     """The first `count` axes, which is at most the lesser side of X."""
+    if not sp.issparse(X):
+        return _without_rounding(_solve(X, count, rng), X)
+    shifted, shift = shift_full_columns(X)
+    found = _solve(shifted, count, rng)
+    # Sparse rows are centred after they are multiplied.
+    floor = _DOUBLE_NOISE * X.shape[0] * (np.abs(found.axes) @ np.abs(found.mean)) ** 2
+    return _without_rounding(found._replace(mean=found.mean + shift), X, floor)
+
+
+def _solve(X: Matrix, count: int, rng: np.random.Generator) -> PrincipalAxes:
     side = min(X.shape)
     if side > (10 if sp.issparse(X) else _GRAM_PER_VECTOR) * (count + 10):
-        return _denoised(_by_products(X, count, rng), X)
+        return _by_products(X, count, rng)
     require_memory(
         40.0 * side**2 + 24.0 * count * X.shape[1],
         f"Finding {count:,} components of {X.shape[1]:,} features",
         "Lower n_components.",
     )
     solve = _from_columns if X.shape[1] == side else _from_rows
-    if X.dtype == np.float32 and side >= _FEWEST_FOR_SINGLE and not sp.issparse(X):
+    if X.dtype == np.float32 and side >= _FEWEST_FOR_SINGLE:
         with np.errstate(over="ignore", invalid="ignore"), suppress(FloatingPointError):
-            return _denoised(solve(X, count, np.float32, rng), X)
-    return _denoised(solve(X, count, np.float64, rng), X)
+            return solve(X, count, np.float32, rng)
+    return solve(X, count, np.float64, rng)
 
 
 def _from_columns(X: Matrix, count: int, dtype: Any, rng: np.random.Generator) -> PrincipalAxes:
     n, width = X.shape
     if sp.issparse(X):
-        X, center = X.astype(float), np.zeros(width)
+        center = np.zeros(width)
         gram, sums = dense(X.T @ X), X.sum(axis=0)
     else:
         center = rough_center(X, dtype)
@@ -76,7 +90,7 @@ def _from_columns(X: Matrix, count: int, dtype: Any, rng: np.random.Generator) -
 def _from_rows(X: Matrix, count: int, dtype: Any, rng: np.random.Generator) -> PrincipalAxes:
     n, width = X.shape
     if sp.issparse(X):
-        X, center = X.astype(float), np.zeros(width)
+        center = np.zeros(width)
         gram = dense(X @ X.T)
     else:
         center = rough_center(X, dtype)
@@ -103,7 +117,6 @@ def _from_rows(X: Matrix, count: int, dtype: Any, rng: np.random.Generator) -> P
 def _by_products(X: Matrix, count: int, rng: np.random.Generator) -> PrincipalAxes:
     mean = column_means(X)
     if sp.issparse(X):
-        X = X.astype(float)
         transposed = X.T.tocsr()
 
         def apply(vectors: Array) -> Array:
@@ -116,7 +129,8 @@ def _by_products(X: Matrix, count: int, rng: np.random.Generator) -> PrincipalAx
             return sum_over_blocks(X, mean, vectors.shape, lambda rows: (vectors @ rows.T) @ rows)
 
     start = rng.uniform(-1, 1, (count + (2 if sp.issparse(X) else 10), X.shape[1]))
-    scatters, axes, *_ = largest_eigenpairs(apply, start, count, Accuracy(1e-7), SolverOptions())
+    scatters, axes, *_ = largest_eigenpairs(apply, start, count, _ACCURACY, SolverOptions())
+    scatters = np.where(scatters > _ACCURACY.noise * scatters[0], scatters, 0)
     return PrincipalAxes(mean, axes, scatters, total_scatter(X, mean))
 
 
@@ -130,29 +144,39 @@ def _top_of(
         raise FloatingPointError
     if len(gram) > 20 * (count + 4):
         start = rng.uniform(-1, 1, (count + 4, len(gram)))
-        values, vectors, *_ = largest_eigenpairs(
-            lambda block: combine(block, gram),
-            start,
-            count,
-            Accuracy(1e-8, _DOUBLE_NOISE * 10),
-            SolverOptions(),
-        )
+        multiply = partial(combine, rows=gram)
+        values, vectors, *_ = largest_eigenpairs(multiply, start, count, _ACCURACY, SolverOptions())
     else:
         values, vectors = dense_eigenpairs(gram, count)
+    if values[: max(rank, 1)][-1] < _RESOLVED * values[0]:
+        values, vectors = (array[:count] for array in _graded_eigenpairs(gram))
+    is_real = values > 4 * _DOUBLE_NOISE * (np.abs(vectors) @ np.sqrt(np.abs(spreads))) ** 2
+    is_real &= values > _DOUBLE_NOISE**2 * values[0]
     if is_single:
         noise = _SINGLE_NOISE * (vectors**2 @ spreads)
         if ((values < 1e3 * noise) & (noise > _DOUBLE_NOISE * values[0]))[:rank].any():
             raise FloatingPointError
+    return np.where(is_real, values, 0), vectors
+
+
+def _graded_eigenpairs(gram: Array) -> tuple[Array, Array]:
+    """With columns in very different units, the small eigenvalues are found again by themselves."""
+    values, vectors = dense_eigenpairs(gram, len(gram))
+    if (small := values < _RESOLVED * values[0]).any():
+        values[small], turn = dense_eigenpairs(
+            vectors[small] @ gram @ vectors[small].T, small.sum()
+        )
+        vectors[small] = turn @ vectors[small]
     return values, vectors
 
 
-def _denoised(found: PrincipalAxes, X: Matrix) -> PrincipalAxes:
-    """Zero the scatters that rounding, of X's own entries or in the eigensolver, could cause."""
+def _without_rounding(found: PrincipalAxes, X: Matrix, floor: Array | float = 0.0) -> PrincipalAxes:
+    """Zero the last scatters, as far as the rounding of X's own entries could have caused them."""
     mean, axes, scatters, _ = found
-    precision = np.finfo(X.dtype if X.dtype.kind == "f" else float).eps
-    squares = X.shape[0] * (axes**2 @ mean**2)
-    noise = precision**2 * squares + max(precision**2, 4 * _DOUBLE_NOISE) * scatters[0]
-    if sp.issparse(X):  # centred after multiplying
-        noise += _DOUBLE_NOISE * X.shape[0] * (mean @ mean)
-    is_real = (scatters > noise) & (np.arange(len(scatters)) < X.shape[0] - 1)
-    return found._replace(scatters=np.where(is_real, scatters, 0))
+    precision = float(np.finfo(X.dtype if X.dtype.kind == "f" else float).eps)
+    column_squares = X.shape[0] * mean**2 + scatters @ axes**2
+    is_real = scatters > precision**2 / 4 * (axes**2 @ column_squares) + floor
+    is_real[X.shape[0] - 1 :] = False
+    return found._replace(
+        scatters=np.where(np.logical_or.accumulate(is_real[::-1])[::-1], scatters, 0)
+    )
