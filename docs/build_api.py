@@ -23,7 +23,8 @@ def signature(thing):
 def entry(level, name, thing):
     if inspect.ismodule(thing):
         return f"## `{name}`\n\n{inspect.getdoc(thing)}\n"
-    return f"{'#' * level} `{name}`\n\n```text\n{name}{signature(thing)}\n\n{inspect.getdoc(thing)}\n```\n"
+    text = f"{name}{signature(thing)}\n\n{inspect.getdoc(thing)}"
+    return f"{'#' * level} `{name}`\n\n```text\n{text}\n```\n"
 
 
 def members(thing):

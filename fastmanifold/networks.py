@@ -46,7 +46,7 @@ class Perceptron(nn.Sequential):
     def __init__(self, layers: Sequence[tuple[Array, Array]]) -> None:
         """From each layer's weights and biases."""
         # On the meta device, none draws its own from torch's generator.
-        super().__init__(*(nn.Linear(*weight.shape[::-1], device="meta") for weight, _ in layers))
+        super().__init__(*(nn.Linear(w.shape[1], len(w), device="meta") for w, _ in layers))
         for layer, arrays in zip(self, layers, strict=True):
             layer.weight, layer.bias = (nn.Parameter(torch.tensor(a).float()) for a in arrays)
 

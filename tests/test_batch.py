@@ -33,7 +33,7 @@ def test_results_equal_single_fits_in_order(n_jobs, tmp_path):
         assert_close(record.embedding, clone(model).fit_transform(X), 1e-8)
         metric = getattr(model, "metric", "euclidean")
         assert record.quality == pytest.approx(
-            fm.quality.trustworthiness(X, record.embedding, metric=metric)
+            fm.quality.trustworthiness(X, record.embedding, metric=metric, sample_size=300)
         )
     table = records.to_frame()
     assert table.n_neighbors[:4].tolist() == [6, 15, 6, 15]
@@ -95,7 +95,8 @@ def test_a_second_run_redoes_only_what_changed(tmp_path):
 def test_a_batch_killed_halfway_ends_with_the_same_files(tmp_path):
     code = (
         "import sys, fastmanifold as fm; "
-        "fm.batch.run(fm.Isomap(), [fm.datasets.make_s_curve(3000 + i)[0] for i in range(30)], out=sys.argv[1])"
+        "sets = [fm.datasets.make_s_curve(3000 + i)[0] for i in range(30)]; "
+        "fm.batch.run(fm.Isomap(), sets, out=sys.argv[1])"
     )
 
     def contents(folder):

@@ -93,7 +93,8 @@ def test_batch_crosses_files_methods_and_values(capsys):
     Path("bad.csv").write_text("a,b\n1,2\n3\n4,5\n6,7\n")
     assert (
         run(
-            "batch x.npy x.csv bad.csv --out results --n-jobs 1 --method isomap pca --n-neighbors 6 9"
+            "batch x.npy x.csv bad.csv --out results --n-jobs 1 "
+            "--method isomap pca --n-neighbors 6 9"
         )
         == 1
     )

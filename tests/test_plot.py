@@ -97,7 +97,7 @@ def test_compare_shows_each_method_with_its_time_and_quality(isomap):
     data, first, *_ = figure.axes
     assert_same_rows(points_of(data.collections[0]), ROLL)
     assert_same_rows(points_of(first.collections[0]), isomap.embedding_)
-    quality = fm.quality.trustworthiness(ROLL, isomap.embedding_)
+    quality = fm.quality.trustworthiness(ROLL, isomap.embedding_, sample_size=300)
     assert first.get_title().startswith(AWKWARD[1])
     assert first.get_title().endswith(f" s, trustworthiness {quality:.3f}")
 

@@ -30,7 +30,8 @@ def batch_many_sets():
     )
     yield Row(
         "Batch of 200 rolls of 1,000, workers already started", "our own loop on one core",
-        loop.seconds, ours.seconds, 1.7, "disparity", worst_disparity(ours.result, loop.result), 1e-9,
+        loop.seconds, ours.seconds, 1.7,
+        "disparity", worst_disparity(ours.result, loop.result), 1e-9,
     )  # fmt: skip
 
 
@@ -61,7 +62,10 @@ def command_line():
                 [sys.executable, *arguments], cwd=folder, check=True, capture_output=True
             )
 
-        script = "import numpy as np, fastmanifold as fm; np.save('e', fm.Isomap().fit_transform(np.load('x.npy')))"
+        script = (
+            "import numpy as np, fastmanifold as fm\n"
+            "np.save('e', fm.Isomap().fit_transform(np.load('x.npy')))"
+        )
         *commands, peer = race(
             lambda: python("-m", "fastmanifold", "embed", "x.npy", "-o", "y.npy"),
             lambda: python("-m", "fastmanifold", "embed", "x.csv", "-o", "y.csv"),
@@ -74,6 +78,7 @@ def command_line():
         for kind, ours, result in zip([".npy", "CSV"], commands, results, strict=True):
             yield Row(
                 f"`fastmanifold embed`, roll, 1,000,000, {kind} in and out; at most 3 s more",
-                "our own Python script", peer.seconds, ours.seconds, peer.seconds / (peer.seconds + 3),
+                "our own Python script", peer.seconds, ours.seconds,
+                peer.seconds / (peer.seconds + 3),
                 "coordinates", np.abs(result - np.load(Path(folder, "e.npy"))).max(), 1e-9,
             )  # fmt: skip

@@ -3,6 +3,7 @@
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,11 +43,11 @@ class Job:
     search: SharedSearch | None = None
 
     def blank_record(self) -> Record:
-        defaults = signature(type(self.estimator)).parameters
+        defaults = _defaults(self.estimator.__class__)
         parameters = {
             name: value
             for name, value in self.estimator.get_params(deep=False).items()
-            if name not in _HOW_IT_RUNS and repr(value) != repr(defaults[name].default)
+            if name not in _HOW_IT_RUNS and repr(value) != defaults[name]
         }
         return Record(self.dataset, type(self.estimator).__name__, parameters)
 
@@ -56,13 +57,14 @@ class Job:
     def search_kind(self) -> Any:
         """Equal for jobs on one data set that can share a search; None if this one cannot."""
         model = self.estimator
+        params = getattr(model, "metric_params", None)
         if not isinstance(model, GraphEmbedding) or model.neighbors_algorithm == "approximate":
             return None
         if getattr(model, "radius", None) is not None or not isinstance(
             model.n_neighbors or 1, int | np.integer
         ):
             return None
-        return repr(model.metric), repr(model.p), joblib.hash(model.metric_params)
+        return repr(model.metric), repr(model.p), joblib.hash(params) if params else None
 
 
 def search_once(jobs: list[Job], threads: int | None) -> SharedSearch | None:
@@ -83,13 +85,7 @@ def run_job(job: Job, threads: int | None) -> Record:
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            model, data = clone(job.estimator), job.read()
-            settings = model.get_params()
-            model.set_params(**{
-                key: (threads if value is None else value) if key.endswith("n_jobs") else False
-                for key, value in settings.items()
-                if key.endswith("n_jobs") or (key.endswith("verbose") and value == "auto")
-            })  # fmt: skip
+            model, data = _for_worker(job.estimator, threads), job.read()
             _, record.embedding, record.seconds, record.quality = run_trial(model, data.X)
         record.warnings, record.dropped_rows = (
             [str(w.message) for w in caught],
@@ -100,3 +96,19 @@ def run_job(job: Job, threads: int | None) -> Record:
     finally:
         shared_search.reset(token)
     return record
+
+
+def _for_worker(estimator: Any, threads: int | None) -> Any:
+    """A copy that keeps to its share of the cores, and leaves the progress bar to the batch."""
+    model = clone(estimator)
+    for step in [step for _, step in getattr(model, "steps", [])] or [model]:
+        if getattr(step, "n_jobs", 1) is None:
+            step.n_jobs = threads
+        if getattr(step, "verbose", None) == "auto":
+            step.verbose = False
+    return model
+
+
+@cache
+def _defaults(kind: Any) -> dict[str, str]:
+    return {name: repr(value.default) for name, value in signature(kind).parameters.items()}

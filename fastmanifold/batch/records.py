@@ -21,7 +21,7 @@ class Record:
     seconds : float or None
         Of the fit, without a neighbour search that it shared.
     quality : float or None
-        The trustworthiness of a sample of rows, where that applies.
+        The trustworthiness of 300 sampled rows, where that applies.
     error : str or None
     warnings : list of str
     dropped_rows : list of int

@@ -27,8 +27,8 @@ _rehearsed = set[str]()
 def grid(estimator: Any, parameters: Any = None, /, **values: Any) -> list[Any]:
     """Return a copy of the estimator for each combination of the listed values.
 
-    ``grid(fm.Isomap(), n_neighbors=[5, 10], n_components=[2, 3])`` gives four. A dict of lists, or a
-    list of such dicts, serves too, as in scikit-learn's `GridSearchCV`.
+    ``grid(fm.Isomap(), n_neighbors=[5, 10], n_components=[2, 3])`` gives four. A dict of lists, or
+    a list of such dicts, serves too, as in scikit-learn's `GridSearchCV`.
     """
     spaces = [parameters or {}] if isinstance(parameters, Mapping | None) else parameters
     combinations = ParameterGrid([{**space, **values} for space in spaces])
@@ -56,8 +56,8 @@ def run(
     n_jobs : int, optional
         Cores to use, by default all. They are split between the jobs and their kernels.
     out : path, optional
-        A folder in which each result is written as it finishes. A job whose result is there, for the
-        same data and parameters, is not done again.
+        A folder in which each result is written as it finishes. A job whose result is there, for
+        the same data and parameters, is not done again.
     verbose : bool or "auto", default="auto"
 
     Returns

@@ -1,4 +1,4 @@
-"""A batch's folder: for each job an .npy of its embedding and, written last, a .json of the rest."""
+"""A batch's folder: for each job an .npy of its embedding and then a .json of the rest."""
 
 import hashlib
 import json
@@ -61,10 +61,8 @@ class Store:
             [record.dataset, record.method_name, record.parameters], sort_keys=True, default=_plain
         )
         name = re.sub(r"\W+", "_", Path(record.dataset).stem)[:_LONGEST_NAME]
-        return (
-            self._folder
-            / f"{name}-{record.method_name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}.npy"
-        )
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
+        return self._folder / f"{name}-{record.method_name}-{digest}.npy"
 
     def _digest(self, job: Job) -> str | None:
         """Of the data's content, taken once, before any job on it runs."""

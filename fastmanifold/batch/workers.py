@@ -1,4 +1,4 @@
-"""Running tasks on joblib's workers, so that a worker's death costs only the task that caused it."""
+"""Running tasks on joblib's workers, so that a death costs only the task that caused it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

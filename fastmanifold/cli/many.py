@@ -27,7 +27,8 @@ def batch(options: argparse.Namespace) -> int:
     failed = [record for record in records if record.error]
     warned = sum(bool(record.warnings) for record in records)
     print(
-        f"{len(records) - len(failed):,} of {len(records):,} jobs are done, {warned:,} with warnings. See {summary}"
+        f"{len(records) - len(failed):,} of {len(records):,} jobs are done, "
+        f"{warned:,} with warnings. See {summary}"
     )
     if failed:
         first = " ".join(

@@ -22,7 +22,7 @@ def lloyd(
     n, width = X.shape
     points, labels, previous = as_kernel_rows(X), assigner.blank_labels(), assigner.blank_labels()
     moved, origins = np.empty((2, n + 1), np.int32)
-    sums = Sums(*np.zeros((2, k, width + 1)), np.zeros(k, np.int64))
+    sums = Sums(np.zeros((k, width + 1)), np.zeros((k, width + 1)), np.zeros(k, np.int64))
     share = -(-k // thread_count()) if X.size >= _FEWEST_FEATURES_TO_SHARE * n else k
 
     def move(sums: Sums, rows: Array, old: Array, new: Array) -> None:

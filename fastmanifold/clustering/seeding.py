@@ -8,7 +8,7 @@ from fastmanifold.runtime.types import Array, Matrix
 
 
 def random_rows(X: Matrix, weights: Array, k: int, rng: np.random.Generator) -> Array:
-    repeat = k > np.count_nonzero(weights)
+    repeat = bool(k > np.count_nonzero(weights))
     return _rows(X, rng.choice(len(weights), k, repeat, weights / weights.sum()))
 
 

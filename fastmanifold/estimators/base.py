@@ -25,11 +25,11 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         # Arithmetic on a small NumPy integer would overflow, so the fit sees Python's.
         narrow = {name: value for name, value in before.items() if isinstance(value, np.integer)}
         try:
-            vars(self).update({name: int(value) for name, value in narrow.items()})
+            self.__dict__.update({name: int(value) for name, value in narrow.items()})
             with execution(self.n_jobs, self.verbose):
                 validate_data(self, X, skip_check_array=True)
                 yield
-            vars(self).update(narrow)
+            self.__dict__.update(narrow)
         except BaseException:
             self.__dict__ = before
             raise

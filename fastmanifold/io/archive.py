@@ -16,8 +16,9 @@ _INDEX = "index.json"
 def write_archive(path: Path, tree: Any) -> None:
     arrays: dict[str, Any] = {}
     index = json.dumps(_encode(tree, arrays)).encode()
+    arrays[_INDEX] = np.frombuffer(index, np.uint8)
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays, **{_INDEX: np.frombuffer(index, np.uint8)})
+        np.savez(file, **arrays)
 
 
 def read_archive(path: Path) -> Any:

@@ -25,14 +25,14 @@ def load_cells(db: Connection, path: Path) -> int:
             raise ValueError("a quote near the top is not closed, or this is no text.") from None
     if not any(head):
         raise ValueError("the file is empty.")
-    # DuckDB would skip any number of lines to fit a long last one. Reading strictly finds it instead.
+    # DuckDB would skip any number of lines to fit a long last one. Reading strictly finds it.
     width = max(multimode(len(cells) for cells in head if cells))
     skipped = _count_title_lines(head, width)
     columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(width))
     db.execute(
         f"CREATE TABLE cells AS FROM read_csv({name}, {_FIXED}, auto_detect = false, "
-        f"delim = {literal(delimiter)}, skip = {skipped}, columns = {{{columns}}}, hive_partitioning = false) "
-        f"WHERE concat_ws('', *COLUMNS(*)).trim() <> ''"
+        f"delim = {literal(delimiter)}, skip = {skipped}, columns = {{{columns}}}, "
+        "hive_partitioning = false) WHERE concat_ws('', *COLUMNS(*)).trim() <> ''"
     )
     return width
 

@@ -32,7 +32,7 @@ from fastmanifold.linalg.scaling import Placement, Scaling
 
 
 class Codec(NamedTuple):
-    estimator: type
+    estimator: Any
     export: Callable[[Any], State] = lambda model: {}
     restore: Callable[[Any, State], None] = lambda model, state: None
 

@@ -34,7 +34,8 @@ def write_table(path: Path, columns: Sequence[tuple[str, Array]]) -> None:
         if suffix != ".parquet":
             name = f"'{name}" if re.fullmatch(_FORMULA, name, re.DOTALL) else name
             if values.dtype == object:
-                is_formula = f"regexp_full_match({sql}, '{_FORMULA}', 's') AND TRY_CAST({sql} AS DOUBLE) IS NULL"
+                is_formula = f"regexp_full_match({sql}, '{_FORMULA}', 's')"
+                is_formula += f" AND TRY_CAST({sql} AS DOUBLE) IS NULL"
                 sql = f"CASE WHEN {is_formula} THEN '''' || {sql} ELSE nullif({sql}, '') END"
         while name.lower() in taken:
             name += "_"

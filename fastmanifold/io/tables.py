@@ -154,7 +154,8 @@ def _has_header(db: Connection, columns: list[Column]) -> bool:
 
 
 def _refuse_stray(db: Connection, name: str, column: Column) -> None:
-    numbered = f"SELECT row_number() OVER () AS row, {column.text} AS cell, {column.is_stray} AS is_stray FROM cells"
+    cells = f"{column.text} AS cell, {column.is_stray} AS is_stray"
+    numbered = f"SELECT row_number() OVER () AS row, {cells} FROM cells"
     ((row, cell),) = db.execute(
         f"SELECT row, cell FROM ({numbered}) WHERE is_stray ORDER BY row LIMIT 1"
     ).fetchall()

@@ -1,11 +1,11 @@
 """Figures that set the data beside what a method makes of it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.figure import Figure
-from sklearn.base import is_clusterer
+from sklearn.base import clone, is_clusterer
 
 from fastmanifold.plot import canvas
 from fastmanifold.plot.coloring import GREY, RED, Coloring, choose_coloring
@@ -38,7 +38,7 @@ def compare(
     n, view = data.shape[0], canvas.View(data)
     coloring = choose_coloring(color, n, color_name)
     named = methods.items() if isinstance(methods, Mapping) else [(_name_of(m), m) for m in methods]
-    results = [(name, run_trial(m, data) if hasattr(m, "fit") else m) for name, m in named]
+    results = [(name, run_trial(clone(m), data) if hasattr(m, "fit") else m) for name, m in named]
     models = [getattr(result, "model", None) for _, result in results]
     is_clustering = [model is not None and is_clusterer(model) for model in models]
     figure, axes = canvas.panels(
@@ -63,7 +63,7 @@ def compare(
 def geodesic(
     model: Any, X: MatrixLike, i: int, j: int, color: Any = None, *, color_name: str | None = None
 ) -> Figure:
-    """Draw a fitted `Isomap`'s shortest path from row i to row j, on its data X and its embedding."""
+    """Draw a fitted `Isomap`'s shortest path from row i to row j, on the data and the embedding."""
     path, data, Y = model.geodesic_path(i, j), check_matrix(X), model.embedding_[:, :2]
     if data.shape[0] != len(Y):
         raise ValueError(f"X has {data.shape[0]} rows, but the model was fitted on {len(Y)}.")
@@ -146,7 +146,7 @@ def _take_sample(
     data = check_matrix(X)
     coloring = choose_coloring(color, data.shape[0], color_name)
     rows = canvas.sample_rows(data.shape[0], coloring)
-    given = getattr(X, "iloc", X)[rows] if hasattr(X, "columns") else data[rows]
+    given = cast(Any, getattr(X, "iloc", X))[rows] if hasattr(X, "columns") else data[rows]
     return data.shape[0], coloring, rows, given
 
 

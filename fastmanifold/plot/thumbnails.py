@@ -24,7 +24,7 @@ def images(
     ax: Axes | None = None,
     title: str = "",
 ) -> Axes:
-    """Draw the first two columns of an embedding, with as many of its images as fit without overlap.
+    """Draw the first two columns of an embedding, with as many images as fit without overlap.
 
     Parameters
     ----------

@@ -1,5 +1,7 @@
 """Small array operations that treat dense and sparse rows alike."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -43,5 +45,5 @@ def offsets(counts: Array) -> Array:
     return out
 
 
-def result_dtype(X: Matrix) -> type:
-    return np.float32 if X.dtype == np.float32 else np.float64
+def result_dtype(X: Matrix) -> np.dtype[Any]:
+    return np.dtype(np.float32 if X.dtype == np.float32 else np.float64)

@@ -1,4 +1,4 @@
-"""The Dask cluster that `joblib.parallel_config(backend="dask")` names, for tasks that share data."""
+"""The Dask cluster that `joblib.parallel_config(backend="dask")` names, and tasks on it."""
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
