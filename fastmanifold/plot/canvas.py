@@ -119,4 +119,5 @@ def note_sample(axes: Sequence[Any], rows: Array, n_rows: int) -> None:
     if len(axes) > 1:
         axes[0].figure.supxlabel(note, **style)
     else:
-        axes[0].set_xlabel(f"{axes[0].get_xlabel()}\n({note})", fontsize="small")
+        label = f"{axes[0].get_xlabel()}\n({note})"
+        axes[0].set_xlabel(label, fontsize="small", labelpad=10 if axes[0].name == "3d" else 2)
