@@ -12,6 +12,7 @@ from scipy.sparse.linalg import spsolve
 import fastmanifold as fm
 from fastmanifold.graph import csr, spectrum
 from fastmanifold.graph.dissection import dissect
+from fastmanifold.linalg import krylov
 from fastmanifold.linalg.inverses import Cost
 from fastmanifold.linalg.krylov import SolverOptions
 from fastmanifold.linalg.multifrontal import SparseFactor
@@ -65,7 +66,8 @@ def solve(data, is_root, count, route, **options):
 @pytest.mark.parametrize("is_root", [False, True])
 @pytest.mark.parametrize("count", [2, 50])
 @pytest.mark.parametrize("route", ROUTES)
-def test_every_route_finds_every_eigenvalue(name, is_root, count, route):
+def test_every_route_finds_every_eigenvalue(name, is_root, count, route, monkeypatch):
+    monkeypatch.setattr(krylov, "DENSE_PER_VECTOR", 1)
     (values, vectors, _), matrix = solve(name, is_root, count, route)
     assert_allclose(values, np.linalg.eigvalsh(matrix)[1 : count + 1], rtol=1e-6, atol=1e-13)
     assert_allclose(vectors @ vectors.T, np.eye(count), atol=1e-10)

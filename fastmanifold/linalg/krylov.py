@@ -19,6 +19,7 @@ from fastmanifold.runtime.types import Array
 
 Operator = Callable[[Array], Array]
 
+DENSE_PER_VECTOR = 30  # up to this many times the block's width, a dense solver is faster
 _ALWAYS_DENSE = 100
 _FEWEST_BLOCKS, _MOST_BLOCKS, _BASIS_BYTES = 4, 8, 256 << 20
 _TIE = 1e-8
@@ -59,7 +60,7 @@ class Accuracy(NamedTuple):
 
 
 def takes_dense(options: SolverOptions, size: int, width: int) -> bool:
-    return options.name == "dense" or size <= max(_ALWAYS_DENSE, 10 * width)
+    return options.name == "dense" or size <= max(_ALWAYS_DENSE, DENSE_PER_VECTOR * width)
 
 
 def largest_eigenpairs(

@@ -21,7 +21,13 @@ from fastmanifold.linalg.centering import (
     total_scatter,
 )
 from fastmanifold.linalg.inverses import multiply_rows
-from fastmanifold.linalg.krylov import Accuracy, SolverOptions, dense_eigenpairs, largest_eigenpairs
+from fastmanifold.linalg.krylov import (
+    DENSE_PER_VECTOR,
+    Accuracy,
+    SolverOptions,
+    dense_eigenpairs,
+    largest_eigenpairs,
+)
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.types import Array, Matrix
@@ -142,7 +148,7 @@ def _top_of(
     is_single = dtype == np.float32
     if is_single and not (1e-25 < spreads.max() < 1e35 and np.isfinite(gram).all()):
         raise FloatingPointError
-    if len(gram) > 20 * (count + 4):
+    if len(gram) > DENSE_PER_VECTOR * (count + 4):
         start = rng.uniform(-1, 1, (count + 4, len(gram)))
         multiply = partial(combine, rows=gram)
         values, vectors, *_ = largest_eigenpairs(multiply, start, count, _ACCURACY, SolverOptions())

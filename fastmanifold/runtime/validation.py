@@ -29,27 +29,9 @@ def check_matrix(
 
     `keep_integers` spares an array of them the copy, for callers that convert block by block.
     """
-    if np.ma.is_masked(X):
-        X = X.astype(float).filled(np.nan)
-    given = getattr(X, "dtype", None)
-    dtype: Any = [np.float64, np.float32]
-    if isinstance(given, np.dtype) and given.type is np.float32:  # of either byte order
-        dtype = np.float32
-    elif keep_integers and isinstance(X, np.ndarray) and X.dtype.kind in "iub":
-        dtype = None
-    try:
-        X = check_array(
-            X,
-            accept_sparse=True,
-            dtype=dtype,
-            order="C",
-            ensure_all_finite=False,
-            ensure_min_samples=min_rows,
-            input_name=name,
-        )
-    except (ValueError, TypeError):
-        _refuse_text(X, name)
-        raise
+    is_ready = type(X) is np.ndarray and X.dtype in (np.float64, np.float32) and X.ndim == 2
+    if not (is_ready and X.size and len(X) >= min_rows):  # converting outlasts a small call
+        X = _convert(X, name, min_rows, keep_integers)
     if max(X.shape) > MOST_ROWS:
         raise ValueError(f"{name} has shape {X.shape}; the limit is {MOST_ROWS:,} either way.")
     X = _canonical_csr(X) if sp.issparse(X) else read_only(X)
@@ -108,6 +90,30 @@ def check_weights(weights: Any, n_rows: int) -> Array:
     if not array.any():
         raise ValueError("Every weight in sample_weight is zero.")
     return read_only(array)
+
+
+def _convert(X: MatrixLike, name: str, min_rows: int, keep_integers: bool) -> Matrix:
+    if np.ma.is_masked(X):
+        X = X.astype(float).filled(np.nan)
+    given = getattr(X, "dtype", None)
+    dtype: Any = [np.float64, np.float32]
+    if isinstance(given, np.dtype) and given.type is np.float32:  # of either byte order
+        dtype = np.float32
+    elif keep_integers and isinstance(X, np.ndarray) and X.dtype.kind in "iub":
+        dtype = None
+    try:
+        return check_array(
+            X,
+            accept_sparse=True,
+            dtype=dtype,
+            order="C",
+            ensure_all_finite=False,
+            ensure_min_samples=min_rows,
+            input_name=name,
+        )
+    except (ValueError, TypeError):
+        _refuse_text(X, name)
+        raise
 
 
 def _canonical_csr(X: Matrix) -> Matrix:
