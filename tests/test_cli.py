@@ -89,6 +89,20 @@ def test_labels_are_carried_and_the_preparation_is_saved(capsys):
     assert_close(fm.load("m").transform(kept), expected)
 
 
+def test_transform_refuses_an_extra_column_without_a_name(capsys):
+    np.savetxt("a.csv", X, delimiter=",")
+    np.savetxt("b.csv", np.c_[X[:, 0], X], delimiter=",")
+    assert run("embed a.csv -o out.npy --method pca --save-model m") == 0
+    assert run("transform m b.csv -o out.npy") == 1
+    assert "has 4 features" in capsys.readouterr().err
+
+
+def test_other_reading_options_leave_earlier_results_alone():
+    for options in "", "--standardize", "--columns x typo":
+        run(f"batch x.csv --out results --method pca {options}")
+    assert len(list(Path("results").glob("*.npy"))) == 2
+
+
 def test_batch_crosses_files_methods_and_values(capsys):
     Path("bad.csv").write_text("a,b\n1,2\n3\n4,5\n6,7\n")
     assert (

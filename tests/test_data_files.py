@@ -74,6 +74,23 @@ def test_a_ragged_line_is_named(line, change, read):
         read("\n".join(lines))
 
 
+@pytest.mark.parametrize("delimiter", [";", "\t"])
+@pytest.mark.parametrize("header", ["", "a;b;c\n", "L, mm;W, mm;H, mm\n"])
+def test_a_decimal_comma_in_every_cell(delimiter, header, read):
+    text = header + "".join(f"{x:.3f};{n:.1f};{y:.2f}\n" for x, n, y in X).replace(".", ",")
+    assert_array_equal(read(text.replace(";", delimiter)).X, X)
+
+
+def test_text_that_only_looks_like_numbers_or_cells(read):
+    data = read("id,x,x,x_3,tags\n" + "1_1,1.5,2,7,3;4\n2_10,2.5,3,8,5;6\n" * 3)
+    assert (data.columns, list(data.labels)) == (["x", "x_3", "x_3_4"], ["id", "tags"])
+
+
+def test_an_empty_row_among_the_data_is_reported(read):
+    with pytest.warns(UserWarning, match="left out 1 rows"):
+        assert len(read("x,y,z\n1,2,3\n,,\n4,5,7\n,,\n").X) == 2
+
+
 def test_late_surprises_are_read_right(read):
     data = read("name,a,b\n" + "x,1,2\n" * 50_000 + '#y,1.6,2\n"p,q",3,4\n')
     assert data.X[-2:].tolist() == [[1.6, 2], [3, 4]]
@@ -99,6 +116,8 @@ def test_missing_numbers(read):
         (continental(CLEAN).replace("48,75", "1.048"), "data row 40 has '1.048'"),
         ("a,b\nx,y\n", "no column holds numbers"),
         ("a;b;c\n1,5;1 200;3\n2,5;3 400;4\n", "data row 1 has '1 200' in column 'b'"),
+        ("sample,400,415,420\na,.1,.2,.3\nb,.2,.5,.1\nc,.7,.1,.9", "--header or --no-header"),
+        ("land,2019,2020,2021\na,5,2000,3\nb,9000,5,4000\n", "--header or --no-header"),
         ("", "is empty"),
     ],
 )
@@ -125,13 +144,14 @@ def test_an_unnamed_index_is_not_a_feature(read):
 
 def test_every_kind_of_file(tmp_path):
     np.save(tmp_path / "a.npy", X)
+    np.savetxt(tmp_path / "a.txt", X)
     np.savez(tmp_path / "a.npz", points=X, stage=X[:, 1])
     sp.save_npz(tmp_path / "sparse.npz", sp.csc_array(X))
     savemat(tmp_path / "a.mat", {"images": X.T, "poses": X.T[:2]})
     pl.DataFrame(
         {"kind": KINDS, "x": X[:, 0], "n": X[:, 1].astype(int), "y": X[:, 2]}
     ).write_parquet(tmp_path / "a.parquet")
-    for name in "a.npy", "a.npz", "a.parquet":
+    for name in "a.npy", "a.txt", "a.npz", "a.parquet":
         assert_array_equal(read_data(tmp_path / name).X, X)
     assert isinstance(read_data(tmp_path / "a.npy").X, np.memmap)
     assert_array_equal(read_data(tmp_path / "a.npz").column("stage"), X[:, 1])

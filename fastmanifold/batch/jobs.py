@@ -91,6 +91,7 @@ def run_job(job: Job, threads: int | None) -> Record:
             [str(w.message) for w in caught],
             data.dropped.tolist(),
         )
+        record.columns = data.columns
     except Exception as error:
         record.error = f"{type(error).__name__}: {error}"
     finally:

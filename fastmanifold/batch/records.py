@@ -24,6 +24,8 @@ class Record:
         The trustworthiness of 300 sampled rows, where that applies.
     error : str or None
     warnings : list of str
+    columns : list of str or None
+        Those of a table that were embedded.
     dropped_rows : list of int
         Rows of a file, from 0, that were left out for missing numbers.
     path : Path or None
@@ -38,6 +40,7 @@ class Record:
     quality: float | None = None
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
+    columns: list[str] | None = None
     dropped_rows: list[int] = field(default_factory=list)
     path: Path | None = None
 
@@ -54,6 +57,8 @@ class Records(list[Record]):
             **{name: [record.parameters.get(name) for record in self] for name in names},
             **{name: [getattr(r, name) for r in self] for name in ("seconds", "quality", "error")},
             "warnings": [" ".join(record.warnings) or None for record in self],
+            "columns": [record.columns and " | ".join(record.columns) for record in self],
+            "dropped_rows": [len(record.dropped_rows) for record in self],
             "file": [record.path and record.path.name for record in self],
         }
 

@@ -15,7 +15,7 @@ from fastmanifold.batch.records import Record
 from fastmanifold.io.atomic import replacing
 from fastmanifold.io.output import write_array
 
-_SAVED = ("seconds", "quality", "warnings", "dropped_rows")
+_SAVED = ("seconds", "quality", "warnings", "columns", "dropped_rows")
 _LONGEST_NAME = 60
 
 
@@ -28,7 +28,7 @@ class Store:
     def find(self, job: Job) -> Record | None:
         """The job's record, if it has been done on this very data with these parameters."""
         record = job.blank_record()
-        path, digest = self._path(record), self._digest(job)
+        path, digest = self._path(job, record), self._digest(job)
         if digest is None or _holds_code(record.parameters):  # code can change unseen
             return None
         with suppress(OSError, ValueError, KeyError, EOFError):
@@ -41,7 +41,7 @@ class Store:
 
     def keep(self, job: Job, record: Record) -> None:
         """A failed job leaves no file, not even that of an earlier run on other data."""
-        path = self._path(record)
+        path = self._path(job, record)
         path.with_suffix(".json").unlink(missing_ok=True)
         if record.embedding is None:
             path.unlink(missing_ok=True)
@@ -56,9 +56,12 @@ class Store:
             )
         record.path = path
 
-    def _path(self, record: Record) -> Path:
+    def _path(self, job: Job, record: Record) -> Path:
+        reading = repr(job.source[1:]) if isinstance(job.source, DataFile) else None
         identity = json.dumps(
-            [record.dataset, record.method_name, record.parameters], sort_keys=True, default=_plain
+            [record.dataset, reading, record.method_name, record.parameters],
+            sort_keys=True,
+            default=_plain,
         )
         name = re.sub(r"\W+", "_", Path(record.dataset).stem)[:_LONGEST_NAME]
         digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
@@ -71,7 +74,7 @@ class Store:
             with suppress(OSError):
                 if isinstance(source, DataFile):
                     with source.path.open("rb") as file:
-                        source = hashlib.file_digest(file, "sha256").hexdigest(), repr(source[1:])
+                        source = hashlib.file_digest(file, "sha256").hexdigest()
                 self._digests[job.dataset] = joblib.hash(source, coerce_mmap=True)
         return self._digests[job.dataset]
 

@@ -93,6 +93,8 @@ def build_estimators(options: argparse.Namespace) -> list[Any]:
                 _KEYWORDS.get(name, name): value for name, value in zip(names, values, strict=True)
             }
             estimators.append(kind(**({"n_components": 2} if method == "pca" else {}) | keywords))
+    if options.standardize and "precomputed" in given.get("metric", []):
+        raise ValueError("--standardize is for features, not precomputed distances.")
     if unused:
         raise ValueError(f"{_flag(min(unused))} does not apply to {' or '.join(options.method)}.")
     return estimators

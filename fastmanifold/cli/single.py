@@ -30,8 +30,6 @@ def embed(options: argparse.Namespace) -> None:
     (model,) = build_estimators(options)
     model.set_params(n_jobs=options.n_jobs)
     if options.standardize:
-        if model.get_params().get("metric") == "precomputed":
-            raise ValueError("--standardize is for features, not precomputed distances.")
         model = make_pipeline(Standardizer(), model)
     data = read_data(options.data, read_options(options))
     color = _describe(data, options)
@@ -52,7 +50,8 @@ def transform(options: argparse.Namespace) -> None:
         columns or list(getattr(model, "feature_names_in_", [])),
         read_options(options),
     )
-    if columns and not reading.columns and options.data.suffix.lower() in TABLE_SUFFIXES:
+    are_named = not all(name.isdigit() for name in columns)  # positions shift with an extra column
+    if are_named and not reading.columns and options.data.suffix.lower() in TABLE_SUFFIXES:
         reading = replace(reading, columns=tuple(columns))
     data = read_data(options.data, reading)
     color = _describe(data, options)
@@ -103,12 +102,11 @@ def _write(
     print(f"Saved {options.output}")
     if options.plot is None:
         return
-    X = data.X if last is model or result.ndim == 2 else model[:-1].transform(data.X)
 
     def draw() -> Any:
         title = f"{type(last).__name__} of {options.data.name}"
         if result.ndim == 1:
-            return fm.plot.clusters(last, X, title=title)
+            return fm.plot.clusters(model, data.X, title=title)
         return fm.plot.embedding(result, _as_color(color), title=title, color_name=options.color)
 
     save_picture(draw, options.plot)

@@ -1,6 +1,7 @@
 """Reading a data file of any kind as rows of numbers, with the labels that go with them."""
 
 import zipfile
+import zlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -83,7 +84,15 @@ def _read_arrays(path: Path, suffix: str) -> dict[str, Any]:
             return {"X": sp.load_npz(path)} if {"format", "indptr"} <= set(stored) else dict(stored)
     except NotImplementedError:
         raise ValueError("MATLAB 7.3 files cannot be read. Save it with -v7.") from None
-    except (ValueError, EOFError, OSError, IndexError, zipfile.BadZipFile, MatReadError):
+    except (
+        ValueError,
+        EOFError,
+        OSError,
+        IndexError,
+        zipfile.BadZipFile,
+        zlib.error,
+        MatReadError,
+    ):
         raise ValueError(
             f"not a whole {suffix} file of plain arrays; pickled ones are never read."
         ) from None
@@ -106,9 +115,17 @@ def _pick_array(arrays: dict[str, Any], options: ReadOptions) -> Data:
         )
     n = X.shape[0]
     extras = {
-        name: dense(a).ravel() for name, a in arrays.items() if a.shape in [(n,), (n, 1), (1, n)]
+        name: _as_column(a) for name, a in arrays.items() if a.shape in [(n,), (n, 1), (1, n)]
     }
     return Data(sp.csr_array(X) if sp.issparse(X) else X, extras=extras)
+
+
+def _as_column(array: Any) -> Array:
+    """A MATLAB cell array holds a small array in each cell."""
+    values = dense(array).ravel()
+    return (
+        np.array([str(np.squeeze(v)) for v in values], object) if values.dtype == object else values
+    )
 
 
 def _without_missing(data: Data, drop: bool) -> Data:

@@ -99,11 +99,13 @@ def _load_parquet(db: Connection, path: Path) -> tuple[list[str], list[Column]]:
 def _load_text(
     db: Connection, path: Path, options: "ReadOptions"
 ) -> tuple[list[str], list[Column]]:
-    cells = [f"c{i}" for i in range(load_cells(db, path))]
+    cells = [
+        f"c{i}" for i in range(load_cells(db, path, may_have_title=options.header is not False))
+    ]
     if (options.decimal or _find_decimal(db, cells)) == ",":  # a point is then no part of a number
-        numbers = [f"TRY_CAST(translate({cell}, ',.', '.?') AS DOUBLE)" for cell in cells]
+        numbers = [f"TRY_CAST(translate({cell}, ',._', '.??') AS DOUBLE)" for cell in cells]
     else:
-        numbers = [f"TRY_CAST({cell} AS DOUBLE)" for cell in cells]
+        numbers = [f"TRY_CAST(replace({cell}, '_', '?') AS DOUBLE)" for cell in cells]  # as in 2_10
     columns = [Column(*pair) for pair in zip(cells, numbers, strict=True)]
     has_header = _has_header(db, columns) if options.header is None else options.header
     if not has_header:
@@ -148,9 +150,25 @@ def _has_header(db: Connection, columns: list[Column]) -> bool:
     )
     numbers = [number for number, _ in first if number is not None]
     has_text = any(is_stray for _, is_stray in first)
-    if (has_text and numbers) or (len(numbers) > 1 and numbers == list(range(len(numbers)))):
+    if (has_text and numbers) or _could_be_names(db, numeric, numbers):
         raise ValueError("the first row could be names or data. Give --header or --no-header.")
     return has_text
+
+
+def _could_be_names(db: Connection, columns: list[Column], numbers: list[float]) -> bool:
+    """Whether numbers in the first row count 0, 1, ..., or rise like years and unlike the data."""
+    steps = np.diff(numbers)
+    if len(numbers) != len(columns) or not len(steps) or (steps <= 0).any():
+        return False
+    if (steps == steps[0]).all() and (
+        (numbers[0], steps[0]) == (0, 1) or (numbers[0] >= 100 and len(steps) > 1)
+    ):
+        return True
+    ranges = [f"[min({column.number}), max({column.number})]" for column in columns]
+    low, high = np.array(_aggregate(db, ranges, "rowid BETWEEN 1 AND 1000")).T
+    return bool(
+        ((high > low) & (np.abs(2 * np.array(numbers) - low - high) > 10 * (high - low))).all()
+    )
 
 
 def _refuse_stray(db: Connection, name: str, column: Column) -> None:
@@ -171,5 +189,9 @@ def _aggregate(db: Connection, expressions: list[str], condition: str = "true") 
 
 def _distinct(names: list[str]) -> list[str]:
     """Blank and repeated names take their column's number."""
-    is_plain = [bool(name) and name not in names[:i] for i, name in enumerate(names)]
-    return [name if is_plain[i] else f"{name or 'column'}_{i + 1}" for i, name in enumerate(names)]
+    taken: dict[str, None] = {}
+    for number, name in enumerate(names, 1):
+        while not name or name in taken:
+            name = f"{name or 'column'}_{number}"
+        taken[name] = None
+    return list(taken)

@@ -39,6 +39,9 @@ def compare(
     coloring = choose_coloring(color, n, color_name)
     named = methods.items() if isinstance(methods, Mapping) else [(_name_of(m), m) for m in methods]
     results = [(name, run_trial(clone(m), data) if hasattr(m, "fit") else m) for name, m in named]
+    for name, result in results:
+        if result.embedding is None:
+            raise ValueError(f"{name} has no embedding to draw: {result.error}")
     models = [getattr(result, "model", None) for _, result in results]
     is_clustering = [model is not None and is_clusterer(model) for model in models]
     figure, axes = canvas.panels(

@@ -3,6 +3,7 @@
 from typing import Any
 
 from matplotlib.axes import Axes
+from sklearn.pipeline import Pipeline
 
 from fastmanifold.plot import canvas
 from fastmanifold.plot.coloring import LabelColoring, choose_coloring
@@ -46,6 +47,8 @@ def clusters(model: Any, X: MatrixLike, *, ax: Axes | None = None, title: str = 
 
     With more features than the axes have, both are shown on principal components.
     """
+    if isinstance(model, Pipeline):  # its centres are in the last step's space
+        model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
     labels, X = model.predict(X), check_matrix(X)
     panel = canvas.one_panel(ax, 3 if X.shape[1] == 3 else 2)
     view, coloring = (

@@ -28,5 +28,9 @@ def warn(message: str) -> None:
 
 def listing(values: Sequence[Any] | Array, most: int = 8) -> str:
     """The first few values, and how many follow."""
-    shown = ", ".join(str(value) for value in values[:most])
+    shown = ", ".join(_clipped(str(value)) for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def _clipped(text: str, longest: int = 40) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}..."
