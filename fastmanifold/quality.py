@@ -18,7 +18,7 @@ from fastmanifold.graph.ranks import neighbor_ranks
 from fastmanifold.graph.vertices import Vertices
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.parameters import check_flag, check_integer, check_seed
-from fastmanifold.runtime.threads import execution, launch
+from fastmanifold.runtime.threads import execution, launch, slices
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.validation import check_matrix
 
@@ -113,8 +113,7 @@ def stress(
         sums = np.empty((2, len(rows)))
 
         def add(start: int, stop: int) -> None:
-            for first in range(start, stop, _BLOCK_ROWS):
-                part = slice(first, min(first + _BLOCK_ROWS, stop))
+            for part in slices(start, stop, _BLOCK_ROWS):
                 if measure.is_precomputed:
                     given = points[rows[part]].T
                 else:

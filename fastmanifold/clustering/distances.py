@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from fastmanifold.graph.metric import squared_distances
 from fastmanifold.kernels.cluster_sums import measure_own
 from fastmanifold.linalg.centering import shift_full_columns
-from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.threads import launch, slices
 from fastmanifold.runtime.types import Array, Matrix
 
 _BLOCK_ENTRIES = 1 << 16
@@ -24,8 +24,7 @@ def for_squared_distances(X: Matrix, centers: Array, use: Callable[[slice, Array
         products, center_squares = np.ascontiguousarray(-2 * centers.T), np.vecdot(centers, centers)
 
     def run(start: int, stop: int) -> None:
-        for first in range(start, stop, size):
-            part = slice(first, min(first + size, n))
+        for part in slices(start, stop, size):
             if sp.issparse(X):
                 rows = X[part]
                 squares = rows @ products + center_squares

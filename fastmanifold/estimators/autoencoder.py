@@ -12,7 +12,7 @@ from fastmanifold.linalg.centering import column_means, total_scatter
 from fastmanifold.runtime.arrays import dense, result_dtype
 from fastmanifold.runtime.parameters import check_integer, check_number, check_seed
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
-from fastmanifold.runtime.validation import check_matrix
+from fastmanifold.runtime.validation import check_matrix, refuse_equal_rows
 
 _BASE_ROWS, _BASE_STEPS, _STEP_GROWTH = 1000, 600, 0.5
 
@@ -91,7 +91,7 @@ class AutoEncoder(Estimator):
             self.mean_ = column_means(X)
             self.scale_ = float(np.sqrt(total_scatter(X, self.mean_) / n / width))
             if not self.scale_:
-                raise ValueError(f"X has 1 distinct row among its {n}; at least 2 are needed.")
+                refuse_equal_rows(n)
 
             self.n_epochs_ = self._count_epochs(n)
             self.encoder_, self.decoder_, losses = networks.train(

@@ -16,6 +16,7 @@ from fastmanifold.linalg.signs import column_signs
 from fastmanifold.linalg.triangle import SquaredDistances
 from fastmanifold.runtime.parameters import check_integer, check_seed
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
+from fastmanifold.runtime.validation import refuse_equal_rows
 
 
 class ClassicalMDS(Embedding):
@@ -81,9 +82,7 @@ class ClassicalMDS(Embedding):
             else:
                 embedding = self._fit_distances(X, options, rng)
             if not self.eigenvalues_.any():
-                raise ValueError(
-                    f"X has 1 distinct row among its {X.shape[0]}; at least 2 are needed."
-                )
+                refuse_equal_rows(X.shape[0])
             warn_of_empty_columns(self.eigenvalues_)
             self.embedding_ = embedding.astype(X.dtype, copy=False)
         return self

@@ -24,7 +24,7 @@ from fastmanifold.runtime.parameters import (
     check_seed,
 )
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
-from fastmanifold.runtime.validation import check_matrix
+from fastmanifold.runtime.validation import check_matrix, refuse_equal_rows
 
 _APART = 0.25  # of the embedding's extent; repeats end far closer
 _GIVEN = Metric("precomputed")
@@ -250,4 +250,4 @@ class MDS(Embedding):
 
 def _refuse_one_point(distances: SquaredDistances) -> None:
     if not distances.first_row()[1].any():
-        raise ValueError(f"X has 1 distinct row among its {distances.size}; at least 2 are needed.")
+        refuse_equal_rows(distances.size)

@@ -8,7 +8,7 @@ from fastmanifold.graph.metric import Metric
 from fastmanifold.kernels.triangle import PANEL
 from fastmanifold.linalg.triangle import PanelSource
 from fastmanifold.runtime.memory import aligned_zeros
-from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.threads import launch, slices
 from fastmanifold.runtime.types import Array, Matrix
 
 PROGRESS_LABEL = "Measuring distances"
@@ -54,8 +54,7 @@ def map_distances(
     out = np.empty((queries.shape[0], width))
 
     def run(start: int, stop: int) -> None:
-        for first in range(start, stop, PANEL):
-            part = slice(first, min(first + PANEL, stop))
+        for part in slices(start, stop, PANEL):
             if metric.is_precomputed:
                 out[part] = reduce(queries[part].astype(float))
             else:

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from fastmanifold.kernels import csr
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.runtime.arrays import inverse_permutation, offsets
-from fastmanifold.runtime.threads import launch, launch_with
+from fastmanifold.runtime.threads import launch, launch_with, slices
 from fastmanifold.runtime.types import Array, Matrix
 
 _BLOCK_EDGES = 16_000
@@ -116,10 +116,10 @@ def map_edges(graph: Graph, function: Callable[[slice, slice, Array], Array]) ->
     step = 1 + _BLOCK_EDGES * n // (len(out) + 1)
 
     def run(start: int, stop: int) -> None:
-        for first in range(start, stop, step):
-            bounds = graph.indptr[first : min(first + step, stop) + 1]
+        for rows in slices(start, stop, step):
+            bounds = graph.indptr[rows.start : rows.stop + 1]
             edges = slice(bounds[0], bounds[-1])
-            out[edges] = function(slice(first, first + len(bounds) - 1), edges, np.diff(bounds))
+            out[edges] = function(rows, edges, np.diff(bounds))
 
     launch(run, n, cost=1 + 8 * len(out) / n)
     return graph._replace(lengths=out)

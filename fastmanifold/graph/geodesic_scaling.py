@@ -25,7 +25,7 @@ from fastmanifold.linalg.triangle import (
 from fastmanifold.runtime.cluster import active_cluster
 from fastmanifold.runtime.memory import fits_in_memory, require_memory
 from fastmanifold.runtime.messages import warn
-from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.threads import launch, slices
 from fastmanifold.runtime.types import Array
 
 MOST_EXACT_POINTS = 20_000  # under n_landmarks="auto"
@@ -77,14 +77,14 @@ class GeodesicScaling:
 
         def place(start: int, stop: int) -> None:
             size = stop - start if self.stress is None else PANEL
-            for first in range(start, stop, size):
-                bounds = links.indptr[first : min(first + size, stop) + 1]
+            for rows in slices(start, stop, size):
+                bounds = links.indptr[rows.start : rows.stop + 1]
                 edges = slice(bounds[0], bounds[-1])
                 via = np.vstack([batch.take(links.indices[edges], axis=1) for batch in batches])
                 distances = np.minimum.reduceat(
                     via + links.lengths[edges], bounds[:-1] - bounds[0], 1
                 )
-                out[first : first + len(bounds) - 1] = reduce(distances, table)
+                out[rows] = reduce(distances, table)
 
         launch(place, len(out), cost=10.0 * len(table) * len(links.indices) / len(out), step=PANEL)
         return out

@@ -12,7 +12,7 @@ from fastmanifold.kernels.local_gram import WIDTH, fill_grams
 from fastmanifold.linalg.alignment import affine_weights, diagonals
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.memory import aligned_zeros
-from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.threads import launch, slices
 from fastmanifold.runtime.types import Array, Matrix
 
 #: grams(rows, lists) gives the Gram matrix of each list of points, seen from that row's centre.
@@ -73,8 +73,8 @@ def for_batches(task: Callable[[slice], None], count: int, k: int, cost: float) 
     size = 1 + _BATCH_ENTRIES // k**2
 
     def run(start: int, stop: int) -> None:
-        for first in range(start, stop, size):
-            task(slice(first, min(first + size, stop)))
+        for part in slices(start, stop, size):
+            task(part)
 
     launch(run, count, cost=cost, label="Fitting patches")
 

@@ -9,7 +9,7 @@ from fastmanifold.graph.metric import Metric
 from fastmanifold.kernels.norms import Euclidean
 from fastmanifold.kernels.ranks import LANES, count_nearer
 from fastmanifold.linalg.centering import rough_center
-from fastmanifold.runtime.threads import launch_with
+from fastmanifold.runtime.threads import launch_with, slices
 from fastmanifold.runtime.types import Array, Matrix
 from fastmanifold.runtime.validation import read_only
 
@@ -27,9 +27,8 @@ def neighbor_ranks(points: Matrix, metric: Metric, queries: Array, lists: Array)
         size, dtype, measure = LANES, np.float64, partial(_measure, points, metric)  # type: ignore[assignment]
 
     def count(buffer: Array, start: int, stop: int) -> None:
-        for first in range(start, stop, size):
-            part = slice(first, min(first + size, stop))
-            block = buffer[: part.stop - first]
+        for part in slices(start, stop, size):
+            block = buffer[: part.stop - part.start]
             low, high = measure(queries[part], lists[part], block[:, :n])
             block[np.arange(len(block)), queries[part]] = np.nan
             count_nearer(block, low, high, queries[part], lists[part], exact_points, ranks[part])

@@ -19,6 +19,7 @@ from fastmanifold.kernels.csr import Graph
 from fastmanifold.runtime.arrays import inverse_permutation, take_rows
 from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.types import Array, Matrix, Seed
+from fastmanifold.runtime.validation import refuse_equal_rows
 
 
 class SharedSearch(NamedTuple):
@@ -69,7 +70,7 @@ class Vertices:
             distinct = None if first is None else np.flatnonzero(first == np.arange(len(first)))
             index = build_index(points, metric, distinct)
         if len(index.rows) == 1:
-            raise ValueError(f"X has 1 distinct row among its {X.shape[0]}; at least 2 are needed.")
+            refuse_equal_rows(X.shape[0])
 
         of_row = np.empty(X.shape[0], np.int32)
         of_row[index.rows] = np.arange(len(index.rows), dtype=np.int32)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastmanifold.runtime.threads import launch, launch_with
+from fastmanifold.runtime.threads import launch, launch_with, slices
 from fastmanifold.runtime.types import Array
 
 _FEWEST_TO_SHARE = 500_000  # multiply-adds
@@ -15,8 +15,7 @@ def overlaps(a: Array, b: Array) -> Array:
         return a @ b.T
 
     def add(sums: Array, start: int, stop: int) -> None:
-        for first in range(start, stop, _STRETCH):
-            part = slice(first, min(first + _STRETCH, stop))
+        for part in slices(start, stop, _STRETCH):
             sums += a[:, part] @ b[:, part].T
 
     parts = launch_with(lambda: np.zeros((len(a), len(b))), add, a.shape[1], cost=_cost(a, b))
@@ -30,8 +29,7 @@ def combine(weights: Array, rows: Array, out: Array | None = None) -> Array:
     result = np.empty((len(weights), rows.shape[1])) if out is None else out
 
     def multiply(start: int, stop: int) -> None:
-        for first in range(start, stop, _STRETCH):
-            part = slice(first, min(first + _STRETCH, stop))
+        for part in slices(start, stop, _STRETCH):
             np.matmul(weights, rows[:, part], out=result[:, part])
 
     launch(multiply, rows.shape[1], cost=_cost(weights, rows))

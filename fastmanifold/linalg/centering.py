@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastmanifold.runtime.arrays import evenly_spaced
-from fastmanifold.runtime.threads import launch_with, thread_count
+from fastmanifold.runtime.threads import launch_with, slices, thread_count
 from fastmanifold.runtime.types import Array, Matrix
 
 _BLOCK_ENTRIES = 1 << 17
@@ -92,8 +92,8 @@ def for_blocks(
     tiled = np.tile(center, (size, 1)) if width < 32 else center[None]
 
     def run(scratch: tuple[Any, Array], start: int, stop: int) -> None:
-        for first in range(start, stop, size):
-            part, count = slice(first, first + size), min(size, n - first)
+        for part in slices(start, stop, size):
+            count = part.stop - part.start
             use(scratch[0], part, np.subtract(X[part], tiled[:count], out=scratch[1][:count]))
 
     scratches = launch_with(
@@ -112,8 +112,7 @@ def for_column_blocks(
     size = min(-(-X.shape[1] // thread_count()), max(1024, _BLOCK_ENTRIES // len(X)))
 
     def run(scratch: Any, start: int, stop: int) -> None:
-        for first in range(start, stop, size):
-            part = slice(first, first + size)
+        for part in slices(start, stop, size):
             use(scratch, part, X[:, part] - center[part])
 
     return launch_with(make_scratch, run, X.shape[1], cost=len(X) * (1 + len(X) / 200), step=size)

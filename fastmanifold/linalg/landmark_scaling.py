@@ -13,7 +13,7 @@ import numpy as np
 from fastmanifold.linalg.krylov import dense_eigenpairs
 from fastmanifold.linalg.scaling import Placement, Scaling, positive_spectrum
 from fastmanifold.runtime.arrays import evenly_spaced
-from fastmanifold.runtime.threads import launch_with
+from fastmanifold.runtime.threads import launch_with, slices
 from fastmanifold.runtime.types import Array
 
 _NOISE = 1e-6  # as a share of the largest eigenvalue; the Gram matrix holds their squares
@@ -71,8 +71,8 @@ class DistanceTable:
         self, make_scratch: Callable[[], Any], use: Callable[[Any, slice], None]
     ) -> list[Any]:
         def run(scratch: Any, start: int, stop: int) -> None:
-            for first in range(start, stop, _BLOCK):
-                use(scratch, slice(first, first + _BLOCK))
+            for columns in slices(start, stop, _BLOCK):
+                use(scratch, columns)
 
         cost = len(self.sources) * (2 + len(self.batches[-1]) / 50)
         return launch_with(make_scratch, run, len(self.weights), cost=cost, step=_BLOCK)

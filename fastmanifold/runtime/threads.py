@@ -53,6 +53,11 @@ def thread_count() -> int:
     return _settings.get().threads
 
 
+def slices(start: int, stop: int, size: int) -> Iterator[slice]:
+    """A chunk in blocks of `size`, for tasks whose temporary arrays should stay in the cache."""
+    return (slice(first, min(first + size, stop)) for first in range(start, stop, size))
+
+
 def iterations(most: int, label: str) -> Iterator[int]:
     """The steps 1 to `most` of a loop that may stop early, with a progress bar."""
     with _settings.get().progress.bar(label, most) as report:

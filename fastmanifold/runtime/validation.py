@@ -1,7 +1,7 @@
 """All checks of users' data. Kernels trust what passes through here."""
 
 from datetime import date, timedelta
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
@@ -63,6 +63,10 @@ def check_distances(distances: Matrix, *, square: bool, name: str = "X") -> None
         raise ValueError(f"Negative values in data: {name} has a negative distance at {where}.")
     if square and not sp.issparse(distances):
         _refuse_asymmetry(distances, name)
+
+
+def refuse_equal_rows(n_rows: int) -> NoReturn:
+    raise ValueError(f"X has 1 distinct row among its {n_rows}; at least 2 are needed.")
 
 
 def check_rows(rows: Any, n_rows: int, name: str) -> Array:

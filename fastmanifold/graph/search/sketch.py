@@ -11,7 +11,7 @@ from fastmanifold.kernels.matches import Matches
 from fastmanifold.kernels.sketch_search import GROUP, Group, Sketched, search_sketches
 from fastmanifold.runtime.arrays import evenly_spaced, take_rows
 from fastmanifold.runtime.memory import aligned_zeros
-from fastmanifold.runtime.threads import launch, launch_with
+from fastmanifold.runtime.threads import launch, launch_with, slices
 from fastmanifold.runtime.types import Array, Matrix
 from fastmanifold.runtime.validation import read_only
 
@@ -90,8 +90,7 @@ class SketchIndex(Index):
         block = 1 + (1 << 16) // n_features
 
         def summarize(start: int, stop: int) -> None:
-            for first in range(start, stop, block):
-                part = slice(first, min(first + block, stop))
+            for part in slices(start, stop, block):
                 centered = self._centered(points[part])
                 projected = centered if self.axes is None else centered @ self.axes
                 guides[part] = projected[:, :_GUIDE_WIDTH]
