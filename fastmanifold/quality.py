@@ -18,7 +18,7 @@ from fastmanifold.graph.ranks import neighbor_ranks
 from fastmanifold.graph.vertices import Vertices
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.parameters import check_flag, check_integer, check_seed
-from fastmanifold.runtime.threads import execution, launch, slices
+from fastmanifold.runtime.threads import execution, launch_with, slices
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.validation import check_matrix
 
@@ -35,7 +35,7 @@ SampleSize = int | Literal["auto"] | None
 Space = tuple[Matrix, Metric]
 
 _MOST_EXACT_ROWS, _SAMPLED_ROWS = 50_000, 5000
-_BLOCK_ROWS = 16
+_BLOCK_ROWS = 32
 
 
 def trustworthiness(
@@ -110,22 +110,23 @@ def stress(
     with execution(n_jobs, verbose):
         (X, measure), (Y, euclidean) = _check_spaces(X, Y, metric, p, metric_params)
         points, rows = measure.prepare(X), _sample(len(Y), sample_size, random_state)
-        sums = np.empty((2, len(rows)))
+        takes_all = len(rows) == len(Y)
 
-        def add(start: int, stop: int) -> None:
+        def add(sums: Array, start: int, stop: int) -> None:
             for part in slices(start, stop, _BLOCK_ROWS):
-                if measure.is_precomputed:
-                    given = points[rows[part]].T
-                else:
-                    given = measure.from_search_units(measure.pairwise(points, points[rows[part]]))
-                embedded = euclidean.pairwise(Y, Y[rows[part]])
-                sums[1, part] = np.einsum("ij,ij->j", embedded, embedded)
-                embedded -= given
-                sums[0, part] = np.einsum("ij,ij->j", embedded, embedded)
+                # With all rows, a pair with an earlier block is counted by that block, twice.
+                others, own = slice(part.start * takes_all, None), _BLOCK_ROWS * takes_all
+                given = measure.distances_to_rows(points, others, rows[part])
+                embedded = euclidean.distances_to_rows(Y, others, rows[part])
+                for i, block in enumerate([embedded - given, embedded]):
+                    sums[i] += (1 + takes_all) * np.vdot(block, block)
+                    sums[i] -= np.vdot(block[:own], block[:own])
 
-        cost = len(Y) * measure.pair_cost(points.shape[1])
-        launch(add, len(rows), cost=cost, step=_BLOCK_ROWS, label="Measuring stress")
-    raw, spread = sums.mean(axis=1) * len(Y) / 2
+        cost = len(Y) * measure.pair_cost(points.shape[1]) / (1 + takes_all)
+        parts = launch_with(
+            lambda: np.zeros(2), add, len(rows), cost=cost, step=_BLOCK_ROWS, label="Stress"
+        )
+    raw, spread = np.sum(parts, axis=0) / len(rows) * len(Y) / 2
     if not normalized:
         return float(raw)
     return float(np.sqrt(raw / spread)) if spread else np.inf if raw else 0.0

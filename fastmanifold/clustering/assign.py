@@ -10,8 +10,10 @@ from fastmanifold.clustering.distances import for_squared_distances
 from fastmanifold.graph.kdtree import build_tree
 from fastmanifold.kernels import bound_assign, tile_assign
 from fastmanifold.kernels.kdtree import find_leaves
-from fastmanifold.kernels.rounded_centers import FARTHEST, Centers
+from fastmanifold.kernels.rounded_centers import Centers
+from fastmanifold.kernels.rounding import Frame
 from fastmanifold.linalg.blocks import row_norms
+from fastmanifold.linalg.rounding import frame_around, to_single
 from fastmanifold.runtime.arrays import evenly_spaced, offsets, take_rows
 from fastmanifold.runtime.memory import aligned_zeros, fits_in_memory
 from fastmanifold.runtime.threads import launch, launch_with
@@ -69,27 +71,14 @@ def nearest_centers(X: Matrix, centers: Array) -> Array:
     return labels[: X.shape[0]]
 
 
-class _Frame:
-    """The origin and scale in which points and centres are rounded to float32."""
-
-    def __init__(self, X: Array) -> None:
-        sample = np.sort(X[evenly_spaced(len(X), 15)].astype(float), axis=0)
-        self.origin = sample[len(sample) // 2]
-        self.scale = 1 / max(float((sample[-1] - sample[0]).max()), 1e-40)
-
-    def round(self, centers: Array, before: Array | None = None) -> Centers:
-        k, padded = len(centers), _padded(len(centers))
-        rounded, (squares, drifts) = (
-            np.zeros((padded, centers.shape[1]), np.float32),
-            np.zeros((2, padded), np.float32),
-        )
-        rounded[:k] = np.minimum(
-            np.maximum((centers - self.origin) * self.scale, -FARTHEST), FARTHEST
-        )
-        squares[:k], squares[k:] = np.vecdot(rounded[:k], rounded[:k]), np.inf
-        if before is not None:
-            drifts[:k] = np.minimum(row_norms(centers - before) * (self.scale * (1 + 1e-6)), 1e30)
-        return Centers(centers, self.origin, self.scale, rounded, squares, drifts)
+def _round(centers: Array, frame: Frame, before: Array | None = None) -> Centers:
+    k, padded = len(centers), _padded(len(centers))
+    rounded = np.zeros((padded, centers.shape[1]), np.float32)
+    squares, drifts = np.full(padded, np.inf, np.float32), np.zeros(padded, np.float32)
+    rounded[:k], squares[:k] = to_single(centers, frame)
+    if before is not None:
+        drifts[:k] = np.minimum(row_norms(centers - before) * (frame.scale * (1 + 1e-6)), 1e30)
+    return Centers(centers, frame, rounded, squares, drifts)
 
 
 def _padded(k: int) -> int:
@@ -103,13 +92,13 @@ class TileAssigner(Assigner):
         self._fill(X, np.r_[0 : -(-len(X) // tile_assign.LANES) + 1], n_boxes=0)
 
     def _fill(self, points: Array, starts: Array, n_boxes: int) -> None:
-        self.points, self._frame, count = points, _Frame(points), len(starts) - 1
+        self.points, self._frame, count = points, frame_around(points), len(starts) - 1
         blocks = aligned_zeros((starts[-1], points.shape[1] + 1, tile_assign.LANES), np.float32)
         low, high = np.empty((2, n_boxes, points.shape[1]))
         self._tiles = tile_assign.Tiles(
             points, starts, blocks, low, high, np.empty(count, np.int32)
         )
-        fill = partial(tile_assign.fill_tiles, self._tiles, self._frame.origin, self._frame.scale)
+        fill = partial(tile_assign.fill_tiles, self._tiles, self._frame)
         launch(fill, count, cost=points.size / count)
 
     def assign(self, centers: Array, labels: Array) -> None:
@@ -119,7 +108,7 @@ class TileAssigner(Assigner):
         lists = np.arange(k + tile_assign.AT_ONCE, dtype=np.int32)[None]
         launch_with(
             lambda: lists.repeat(3, axis=0),
-            partial(tile_assign.assign_tiles, self._tiles, self._frame.round(centers), labels),
+            partial(tile_assign.assign_tiles, self._tiles, _round(centers, self._frame), labels),
             len(owner),
             cost=len(labels)
             / len(owner)
@@ -157,7 +146,7 @@ class SortedTileAssigner(TileAssigner):
 
 class BoundAssigner(Assigner):
     def __init__(self, X: Array, k: int, keep_bounds: bool) -> None:
-        self.points, self._frame, self._padded = X, _Frame(X), _padded(k)
+        self.points, self._frame, self._padded = X, frame_around(X), _padded(k)
         rows = len(X) if keep_bounds else 0
         self._bounds = bound_assign.Bounds(
             aligned_zeros((rows, self._padded), np.float32), np.empty(rows)
@@ -165,7 +154,7 @@ class BoundAssigner(Assigner):
         self._before: Array | None = None
 
     def assign(self, centers: Array, labels: Array) -> None:
-        rounded, self._before = self._frame.round(centers, self._before), centers
+        rounded, self._before = _round(centers, self._frame, self._before), centers
         assign = partial(bound_assign.assign_by_bounds, self.points, rounded, self._bounds, labels)
         cost = 30 + 0.01 * centers.size
         launch_with(self._make_batch, assign, len(self.points), cost=cost, step=bound_assign.BATCH)

@@ -37,7 +37,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     @contextmanager
     def _using(self) -> Iterator[None]:
         """Around every method that needs a fitted model."""
-        check_is_fitted(self)
+        if not hasattr(self, "n_features_in_"):
+            check_is_fitted(self)
         with execution(self.n_jobs, self.verbose):
             yield
 
@@ -47,7 +48,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             validate_data(self, X, reset=False, skip_check_array=True)
             return check_matrix(X, **options)
         X = check_matrix(X, **options)
-        return validate_data(self, X, reset=False, skip_check_array=True)
+        if X.shape[1] != self.n_features_in_ or hasattr(self, "feature_names_in_"):
+            validate_data(self, X, reset=False, skip_check_array=True)  # for its message
+        return X
 
     def _check_coordinates(self, Y: MatrixLike) -> Array:
         """Validate points of the embedding."""

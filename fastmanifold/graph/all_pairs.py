@@ -30,14 +30,10 @@ def direct_distances(
 
         def read(first: int) -> Array:
             columns = slice(first, first + PANEL)
-            if metric.is_precomputed:
-                block = (
-                    points[first:, columns]
-                    if rows is None
-                    else points[np.ix_(rows[first:], rows[columns])]
-                )
+            if rows is None:
+                block = metric.distances_to_rows(points, slice(first, None), columns)
             else:
-                block = metric.from_search_units(metric.pairwise(points[first:], points[columns]))
+                block = points[np.ix_(rows[first:], rows[columns])]
             buffer[first:n, : block.shape[1]] = convert(block.astype(float, copy=False))
             return buffer[first:]
 

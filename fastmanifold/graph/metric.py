@@ -144,6 +144,12 @@ class Metric:
             return self._check(cdist(A, B, self.name, **self.params))
         return _measure(A, B, self.norm)
 
+    def distances_to_rows(self, points: Matrix, rows: slice, columns: Array | slice) -> Array:
+        """A block of the prepared points' distance matrix, in the metric's own units."""
+        if self.is_precomputed:
+            return points[rows, columns]
+        return self.from_search_units(self.pairwise(points[rows], points[columns]))
+
     def _check(self, distances: Array) -> Array:
         if not (np.isfinite(distances).all() and distances.min() >= -1e-12):
             raise ValueError(

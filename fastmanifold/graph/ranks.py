@@ -7,8 +7,9 @@ import scipy.sparse as sp
 
 from fastmanifold.graph.metric import Metric
 from fastmanifold.kernels.norms import Euclidean
-from fastmanifold.kernels.ranks import LANES, count_nearer
-from fastmanifold.linalg.centering import rough_center
+from fastmanifold.kernels.ranks import LANES, Measured, count_nearer
+from fastmanifold.kernels.rounding import UNDERFLOW, rounding_margin
+from fastmanifold.linalg.rounding import frame_around, to_single
 from fastmanifold.runtime.threads import launch_with, slices
 from fastmanifold.runtime.types import Array, Matrix
 from fastmanifold.runtime.validation import read_only
@@ -26,17 +27,18 @@ def neighbor_ranks(points: Matrix, metric: Metric, queries: Array, lists: Array)
     else:
         size, dtype, measure = LANES, np.float64, partial(_measure, points, metric)  # type: ignore[assignment]
 
-    def count(buffer: Array, start: int, stop: int) -> None:
-        for part in slices(start, stop, size):
-            block = buffer[: part.stop - part.start]
-            low, high = measure(queries[part], lists[part], block[:, :n])
-            block[np.arange(len(block)), queries[part]] = np.nan
-            count_nearer(block, low, high, queries[part], lists[part], exact_points, ranks[part])
+    def make_scratch() -> tuple[Array, Measured]:
+        return np.full((size, n + -n % LANES), np.nan, dtype), Measured(np.empty(n), np.full(n, -1))
 
-    launch_with(
-        lambda: np.full((size, n + -n % LANES), np.nan, dtype), count, len(queries),
-        cost=n * (0.5 + width / 100), step=size, label="Ranking neighbours",
-    )  # fmt: skip
+    def count(scratch: tuple[Array, Measured], start: int, stop: int) -> None:
+        for part in slices(start, stop, size):
+            block, asking, listed = scratch[0][: part.stop - part.start], queries[part], lists[part]
+            low, high = measure(asking, listed, block[:, :n])
+            block[np.arange(len(block)), asking] = np.nan
+            count_nearer(block, low, high, asking, listed, exact_points, scratch[1], ranks[part])
+
+    cost = n * (0.3 + (width + 3 * lists.shape[1]) / 100)
+    launch_with(make_scratch, count, len(queries), cost=cost, step=32, label="Ranking neighbours")
     return ranks + 1
 
 
@@ -52,15 +54,11 @@ def _measure(
 
 def _rounded(points: Array) -> tuple[Array, Array]:
     """Float32 rows, centred, scaled and followed by their squared lengths; those lengths."""
-    center, scale = (
-        rough_center(points, float),
-        1 / (float(points.max()) - float(points.min()) or 1),
-    )
-    rounded = np.empty((len(points), points.shape[1] + 1), np.float32)
-    for part in np.array_split(np.arange(len(points)), 1 + points.size // _BLOCK_ENTRIES):
-        rounded[part, :-1] = (points[part] - center) * scale
-    rounded[:, -1] = np.vecdot(rounded[:, :-1], rounded[:, :-1])
-    return rounded, rounded[:, -1].astype(float)
+    spread = float(points.max()) - float(points.min())  # so that no row is clipped
+    frame = frame_around(points)._replace(scale=1 / (spread or 1))
+    rounded, squares = to_single(points, frame, spare_columns=1)
+    rounded[:, -1] = squares
+    return rounded, squares
 
 
 def _bracket(
@@ -72,7 +70,6 @@ def _bracket(
     np.matmul(left, rounded.T, out=out)
     values, own = np.take_along_axis(out, lists, axis=1).astype(float), squares[queries, None]
     # A point that is about as near has a square of at most twice the query's plus twice this.
-    margin = (rounded.shape[1] + 16) * 2.0**-22 * (
-        3 * own + 2 * np.maximum(values + own, 0)
-    ) + 1e-30
+    sizes = 3 * own + 2 * np.maximum(values + own, 0)
+    margin = 2 * rounding_margin(rounded.shape[1]) * sizes + UNDERFLOW  # both values are rounded
     return values - margin, values + margin

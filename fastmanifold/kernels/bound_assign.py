@@ -2,7 +2,7 @@
 
 A point keeps a lower bound on its distance to each centre, and an upper bound for its own. Only
 centres that the bounds cannot rule out are measured. Where those are many, the product renews all
-the point's bounds at once. Bounds are in units of 1 / scale.
+the point's bounds at once. Bounds are in the frame's units.
 """
 
 from typing import NamedTuple
@@ -11,19 +11,13 @@ import numpy as np
 
 from fastmanifold.kernels.blas import blas
 from fastmanifold.kernels.norms import Euclidean, row_total
-from fastmanifold.kernels.rounded_centers import (
-    FAR_SQUARE,
-    FARTHEST,
-    UNDERFLOW,
-    Centers,
-    rounding_margin,
-)
+from fastmanifold.kernels.rounded_centers import Centers
+from fastmanifold.kernels.rounding import FAR_SQUARE, UNDERFLOW, round_row, rounding_margin
 from fastmanifold.kernels.simd import (
     bits,
     count_bits,
     first_bit,
     lane_min,
-    lane_sum,
     load,
     maximum,
     minimum,
@@ -31,8 +25,7 @@ from fastmanifold.kernels.simd import (
     splat,
     sqrt,
     store,
-    widen,
-)  # fmt: skip
+)
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array
 
@@ -62,7 +55,7 @@ class Batch(NamedTuple):
 def _settle(points: Array, i: int, centers: Centers, lower: Array, label: int) -> tuple[int, float]:
     """Measure `label` and each centre that may beat it; return the nearest and its distance."""
     least = row_total(points, i, centers.exact, label, Euclidean(2.0))
-    upper = np.sqrt(least) * centers.scale * _UP
+    upper = np.sqrt(least) * centers.frame.scale * _UP
     for base in range(0, len(lower), LANES):
         rivals = bits(load(lower, base, LANES) <= upper)
         while rivals:
@@ -71,27 +64,9 @@ def _settle(points: Array, i: int, centers: Centers, lower: Array, label: int) -
                 total = row_total(points, i, centers.exact, rival, Euclidean(2.0))
                 if total < least or (total == least and rival < label):
                     lower[rival], rival, label, total, least = np.inf, label, rival, least, total
-                    upper = np.sqrt(least) * centers.scale * _UP
-                lower[rival] = np.sqrt(total) * centers.scale * _DOWN
+                    upper = np.sqrt(least) * centers.frame.scale * _UP
+                lower[rival] = np.sqrt(total) * centers.frame.scale * _DOWN
     return label, upper
-
-
-@kernel(inline=True)
-def _enlist(points: Array, i: int, centers: Centers, batch: Batch, slot: int) -> None:
-    width = points.shape[1]
-    in_vectors, squares = width - width % LANES, splat(0.0, LANES)
-    for j in range(0, in_vectors, LANES):
-        offsets = (
-            widen(load(points, (i, j), LANES)) - load(centers.origin, j, LANES)
-        ) * centers.scale
-        store(batch.rounded, (slot, j), minimum(maximum(offsets, -FARTHEST), FARTHEST))
-        squares += offsets * offsets
-    square = lane_sum(squares)
-    for j in range(in_vectors, width):
-        offset = (points[i, j] - centers.origin[j]) * centers.scale
-        batch.rounded[slot, j] = min(max(offset, -FARTHEST), FARTHEST)
-        square += offset * offset
-    batch.members[slot], batch.squares[slot] = i, square
 
 
 @kernel(inline=True)
@@ -99,12 +74,9 @@ def _renew(
     points: Array, centers: Centers, bounds: Bounds, labels: Array, batch: Batch, count: int
 ) -> None:
     k, width = centers.exact.shape
-    padded, margin = len(centers.squares), rounding_margin(centers)
-    blas(
-        "sgemm",
-        ("T", "N", k, count, width, -2.0, centers.rounded, width, batch.rounded, width, 0.0,
-         batch.products, padded),
-    )  # fmt: skip
+    padded, margin = len(centers.squares), rounding_margin(width)
+    shape, a, b = (k, count, width), centers.rounded, batch.rounded
+    blas("sgemm", "TN", (*shape, -2.0, a, width, b, width, 0.0, batch.products, padded))
     for slot in range(count):
         i, square = batch.members[slot], batch.squares[slot]
         is_too_far = square >= FAR_SQUARE  # then the product says nothing
@@ -170,7 +142,8 @@ def assign_by_bounds(
         if 0 < rivals <= most_rivals:
             labels[i], bounds.upper[i] = _settle(points, i, centers, bounds.lower[i], labels[i])
         if rivals > most_rivals:
-            _enlist(points, i, centers, batch, waiting)
+            batch.squares[waiting] = round_row(points, i, centers.frame, batch.rounded, waiting)
+            batch.members[waiting] = i
             waiting += 1
         if waiting == BATCH or (waiting and i == stop - 1):
             _renew(points, centers, bounds, labels, batch, waiting)

@@ -2,21 +2,24 @@
 
 from typing import NamedTuple
 
+from fastmanifold.kernels.simd import load, store
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array
 
 NO_LABEL = -1
 NO_ROW = 2**31 - 1
+_STRIDE = 8
 
 
 class Matches(NamedTuple):
     """One list for each query, of the points no farther than its limit.
 
     With k > 0 a list keeps the k nearest in order, ties going to the lower row, and the limit
-    shrinks once it is full. With k = 0 it keeps all, or only counts them if `rows` is empty.
+    shrinks once it is full. With k = 0 it counts all, and keeps the first `room` that it meets.
     """
 
     k: int
+    room: int
     limits: Array
     labels: Array  # a query skips the points that have its label
     starts: Array  # where each list begins in `rows` and `distances`
@@ -27,10 +30,15 @@ class Matches(NamedTuple):
 
 @kernel(inline=True)
 def append(found: Matches, query: int, row: int, distance: float) -> None:
-    if len(found.rows):
+    if found.counts[query] < found.room:
         slot = found.starts[query] + found.counts[query]
         found.rows[slot], found.distances[slot] = row, distance
     found.counts[query] += 1
+
+
+@kernel(inline=True)
+def _precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return distance < other_distance or (distance == other_distance and row < other_row)
 
 
 @kernel(inline=True)
@@ -42,18 +50,21 @@ def offer(found: Matches, query: int, row: int, distance: float) -> None:
         append(found, query, row, distance)
         return
     rows, distances, first = found.rows, found.distances, found.starts[query]
-    last, slot = first + found.k - 1, first + found.counts[query]
-    while slot > first and (
-        distance < distances[slot - 1] or (distance == distances[slot - 1] and row < rows[slot - 1])
-    ):
-        if slot <= last:
-            rows[slot], distances[slot] = rows[slot - 1], distances[slot - 1]
+    last = first + found.k - 1
+    slot = min(first + found.counts[query], last)
+    if found.counts[query] == found.k and not _precedes(distance, row, distances[last], rows[last]):
+        return
+    while slot - _STRIDE >= first and distance < distances[slot - _STRIDE]:
+        slot -= _STRIDE
+        store(rows, slot + 1, load(rows, slot, _STRIDE))
+        store(distances, slot + 1, load(distances, slot, _STRIDE))
+    while slot > first and _precedes(distance, row, distances[slot - 1], rows[slot - 1]):
+        rows[slot], distances[slot] = rows[slot - 1], distances[slot - 1]
         slot -= 1
-    if slot <= last:
-        rows[slot], distances[slot] = row, distance
-        found.counts[query] = min(found.counts[query] + 1, found.k)
-        if found.counts[query] == found.k:
-            found.limits[query] = distances[last]
+    rows[slot], distances[slot] = row, distance
+    found.counts[query] = min(found.counts[query] + 1, found.k)
+    if found.counts[query] == found.k:
+        found.limits[query] = distances[last]
 
 
 @kernel

@@ -1,8 +1,9 @@
 """A block LU factor of a sparse matrix, front by front, and solves with it.
 
-For a front [[A, B], [C, D]], a node keeps `right` = inv(A) [I, B] and `left` = inv(A') [I, C'], and
-hands D - C inv(A) B to its parent. Solves are then plain products, and exchanging the two solves
-with the transpose. Dense blocks are in Fortran order.
+A front is eliminated a panel of pivots at a time. With [[A, B], [C, D]] what is left of it, a panel
+keeps `right` = inv(A) [I, B] and `left` = inv(A') [I, C'], and leaves D - C inv(A) B. Solves are then
+plain products, and exchanging the two solves with the transpose. Dense blocks are in Fortran order;
+of a symmetric front only the lower triangle counts.
 """
 
 from typing import NamedTuple
@@ -15,17 +16,36 @@ from fastmanifold.kernels.fronts import Fronts, find_slots, front_shape, front_v
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array
 
+PANEL = 96
+
 
 class Factor(NamedTuple):
     is_symmetric: bool  # then `left` is `right`
-    starts: Array  # of each node's block
+    starts: Array  # of each node's panels
     left: Array
     right: Array
 
 
 @kernel(inline=True)
-def _assemble_children(fronts: Fronts, node: int, work: Array, work_start: Array) -> None:
-    front, size = work[work_start[node] :], front_shape(fronts, node)[1]
+def _panel_start(factor: Factor, node: int, size: int, first: int) -> int:
+    """Each panel before the one at pivot `first` is PANEL columns shorter than the last."""
+    return factor.starts[node] + first * size - first * (first - PANEL) // 2
+
+
+@kernel
+def assemble_front(
+    rows: Graph,
+    columns: Graph,
+    fronts: Fronts,
+    is_symmetric: bool,
+    node: int,
+    work: Array,
+    work_start: Array,
+    slot_of: Array,
+) -> None:
+    """Add up what the children left and the node's own entries, in `work` from work_start[node]."""
+    front, first = work[work_start[node] :], fronts.first[node]
+    own, size = front_shape(fronts, node)
     for i in range(size * size):
         front[i] = 0.0
     for child in range(2 * node, min(2 * node + 2, len(fronts.first))):
@@ -34,17 +54,73 @@ def _assemble_children(fronts: Fronts, node: int, work: Array, work_start: Array
         for j in range(len(places)):
             source = work[work_start[child] + (skip + j) * pitch + skip :]
             target = front[places[j] * size :]
-            for i in range(len(places)):
+            for i in range(np.uint64(j * is_symmetric), np.uint64(len(places))):
                 target[np.uint32(places[i])] += source[i]
+    find_slots(fronts, node, slot_of)
+    for i in range(own):
+        for entry in range(columns.indptr[first + i], columns.indptr[first + i + 1]):
+            if columns.indices[entry] >= first + i:
+                front[slot_of[columns.indices[entry]] + i * size] += columns.lengths[entry]
+        for entry in range(rows.indptr[first + i], rows.indptr[first + i + 1]):
+            if not is_symmetric and rows.indices[entry] > first + i:
+                front[i + slot_of[rows.indices[entry]] * size] += rows.lengths[entry]
 
 
 @kernel(inline=True)
-def _right_sides(front: Array, own: int, size: int, down: int, across: int, out: Array) -> None:
-    """Set `out` to [I, the block beside the pivots], reading the front with the given steps."""
-    for j in range(size):
-        column = out[j * own :]
-        for i in range(own):
-            column[i] = (i == j) if j < own else front[i * down + j * across]
+def _copy_block(source: Array, down: int, across: int, height: int, width: int, out: Array) -> None:
+    """`source` is read with the given steps."""
+    for j in range(width):
+        column, target = source[j * across :], out[j * height :]
+        for i in range(height):
+            target[i] = column[np.uint64(i * down)]
+
+
+@kernel
+def solve_panel(
+    fronts: Fronts, factor: Factor, node: int, first: int, front: Array, pivots: Array
+) -> None:
+    """Make the panel of the pivots from `first`.
+
+    A singular block is not reported here: it leaves infinities, which fail the caller's check.
+    """
+    own, size = front_shape(fronts, node)
+    count, start = min(PANEL, own - first), _panel_start(factor, node, size, first)
+    rest, corner, status = size - first - count, front[first * size + first :], pivots[PANEL:]
+    left, right, beside = factor.left[start:], factor.right[start:], count * count
+    for j in range(count):
+        for i in range(count):
+            right[j * count + i] = i == j
+            if factor.is_symmetric and i < j:
+                corner[j * size + i] = corner[i * size + j]
+    _copy_block(corner[count:], size, 1, count, rest, left[beside:])
+    if not factor.is_symmetric:
+        _copy_block(corner[count * size :], 1, size, count, rest, right[beside:])
+    blas("dgetrf", "", (count, count, corner, size, pivots, status))
+    blas("dgetrs", "N", (count, count + rest, corner, size, pivots, right, count, status))
+    if factor.is_symmetric:  # and so must the solves be, even where rounding dominates them
+        for j in range(count):
+            for i in range(j):
+                mean = (right[j * count + i] + right[i * count + j]) / 2
+                right[j * count + i] = right[i * count + j] = mean
+    else:
+        _copy_block(right, count, 1, count, count, left)
+        blas("dgetrs", "T", (count, rest, corner, size, pivots, left[beside:], count, status))
+
+
+@kernel
+def update_front(
+    fronts: Fronts, factor: Factor, node: int, first: int, front: Array, start: int, stop: int
+) -> None:
+    """Take the panel at `first` from the columns start:stop of those after it."""
+    own, size = front_shape(fronts, node)
+    count, right = min(PANEL, own - first), factor.right[_panel_start(factor, node, size, first) :]
+    strip = PANEL if factor.is_symmetric else size
+    for column in range(first + count + start, first + count + stop, strip):
+        top = column if factor.is_symmetric else first + count
+        shape = size - top, min(strip, first + count + stop - column), count
+        a, b = front[first * size + top :], right[(column - first) * count :]
+        out = front[column * size + top :]
+        blas("dgemm", "NN", (*shape, -1.0, a, size, b, count, 1.0, out, size))
 
 
 @kernel
@@ -59,43 +135,20 @@ def factor_nodes(
     slot_of: Array,
     pivots: Array,
 ) -> None:
-    """Eliminate `nodes`, children first. Each node's front lies in `work` from work_start[node].
-
-    A singular block is not reported here: it leaves infinities, which fail the caller's check.
-    """
-    status = pivots[len(pivots) - 1 :]
+    """Eliminate `nodes`, children first."""
     for node in nodes:
-        own, size = front_shape(fronts, node)
-        first, front = fronts.first[node], work[work_start[node] :]
-        _assemble_children(fronts, node, work, work_start)
-        if not own:
-            continue
-        find_slots(fronts, node, slot_of)
-        for i in range(own):
-            for entry in range(rows.indptr[first + i], rows.indptr[first + i + 1]):
-                if rows.indices[entry] >= first:
-                    front[i + slot_of[rows.indices[entry]] * size] += rows.lengths[entry]
-            for entry in range(columns.indptr[first + i], columns.indptr[first + i + 1]):
-                if columns.indices[entry] >= first + own:
-                    front[slot_of[columns.indices[entry]] + i * size] += columns.lengths[entry]
+        assemble_front(rows, columns, fronts, factor.is_symmetric, node, work, work_start, slot_of)
+        (own, size), front = front_shape(fronts, node), work[work_start[node] :]
+        for first in range(0, own, PANEL):
+            solve_panel(fronts, factor, node, first, front, pivots)
+            rest = size - min(first + PANEL, own)
+            update_front(fronts, factor, node, first, front, np.int64(0), rest)
 
-        left, right = factor.left[factor.starts[node] :], factor.right[factor.starts[node] :]
-        blas("dgetrf", (own, own, front, size, pivots, status))
-        _right_sides(front, own, size, 1, size, right)
-        blas("dgetrs", ("N", own, size, front, size, pivots, right, own, status))
-        if factor.is_symmetric:  # and so must the solves be, even where rounding dominates them
-            for j in range(own):
-                for i in range(j):
-                    mean = (right[j * own + i] + right[i * own + j]) / 2
-                    right[j * own + i] = right[i * own + j] = mean
-        else:
-            _right_sides(front, own, size, size, 1, left)
-            blas("dgetrs", ("T", own, size, front, size, pivots, left, own, status))
-        blas(
-            "dgemm",
-            ("N", "N", size - own, size - own, own, -1.0, front[own:], size,
-             right[own * own :], own, 1.0, front[own * size + own :], size),
-        )  # fmt: skip
+
+@kernel(inline=True)
+def _subtract_product(known: Array, block: Array, count: int, out: Array, rows: int) -> None:
+    width = known.shape[1]
+    blas("dgemm", "NN", (width, rows, count, -1.0, known, width, block, count, 1.0, out, width))
 
 
 @kernel
@@ -114,13 +167,14 @@ def solve_upward(fronts: Fronts, factor: Factor, x: Array, carried: Array, nodes
                 target, source = mine[slot] if slot < own else passed[slot - own], carried[entry]
                 for c in range(width):
                     target[c] += source[c]
-        if own:
-            beside = factor.left[factor.starts[node] + own * own :]
-            blas(
-                "dgemm",
-                ("N", "N", width, size - own, own, -1.0, mine, width, beside, own,
-                 1.0, passed, width),
-            )  # fmt: skip
+        for first in range(0, own, PANEL):
+            count, known = min(PANEL, own - first), mine[first:]
+            panel, later = factor.left[_panel_start(factor, node, size, first) :], own - first
+            if later > count:
+                _subtract_product(
+                    known, panel[count * count :], count, known[count:], later - count
+                )
+            _subtract_product(known, panel[later * count :], count, passed, size - own)
 
 
 @kernel
@@ -130,11 +184,15 @@ def solve_downward(fronts: Fronts, factor: Factor, x: Array, known: Array, nodes
     for index in range(len(nodes) - 1, -1, -1):
         node = nodes[index]
         own, size = front_shape(fronts, node)
-        if not own:
-            continue
-        for slot in range(size):
-            source, sign = x[front_vertex(fronts, node, slot)], 1.0 if slot < own else -1.0
-            for c in range(width):
-                known[slot, c] = sign * source[c]
-        block, mine = factor.right[factor.starts[node] :], x[fronts.first[node] :]
-        blas("dgemm", ("N", "T", width, own, size, 1.0, known, width, block, own, 0.0, mine, width))
+        stop = size
+        for first in range((own - 1) // PANEL * PANEL, -1, -PANEL):
+            count = min(PANEL, own - first)
+            for slot in range(first, stop):  # the pivots, and what was solved since the last panel
+                source = x[front_vertex(fronts, node, slot)]
+                sign = 1.0 if slot < first + count else -1.0
+                for c in range(width):
+                    known[slot, c] = sign * source[c]
+            stop, shape = first + count, (width, count, size - first)
+            a, b = known[first:], factor.right[_panel_start(factor, node, size, first) :]
+            out = x[fronts.first[node] + first :]
+            blas("dgemm", "NT", (*shape, 1.0, a, width, b, count, 0.0, out, width))

@@ -21,7 +21,7 @@ from fastmanifold.kernels.simd import (
 from fastmanifold.runtime.compile import by_type, kernel
 from fastmanifold.runtime.types import Array
 
-_WIDTH = 32
+_WIDTH = 8
 #: Widens a limit on totals, so that rounding in the final step cannot hide a tie.
 SLACK = 1 + 1e-12
 
@@ -108,6 +108,17 @@ def _merge_lanes(norm: Norm, totals: Any) -> float:
     return lane_sum(totals)
 
 
+@by_type({Chebyshev: lambda norm, totals, others: maximum(totals, others)})
+def _merge(norm: Norm, totals: Any, others: Any) -> Any:
+    return totals + others
+
+
+@kernel(inline=True)
+def _take_vector(a: Array, i: int, b: Array, j: int, first: int, norm: Norm, totals: Any) -> Any:
+    gaps = widen(load(a, (i, first), _WIDTH)) - widen(load(b, (j, first), _WIDTH))
+    return accumulate(norm, totals, gaps)
+
+
 def _sparse_total(a: Rows, i: int, b: Rows, j: int, norm: Norm) -> float:
     total, s, t = 0.0, a.indptr[i], b.indptr[j]
     while s < a.indptr[i + 1] and t < b.indptr[j + 1]:
@@ -124,13 +135,20 @@ def _sparse_total(a: Rows, i: int, b: Rows, j: int, norm: Norm) -> float:
 @by_type({SparseRows: _sparse_total})
 def row_total(a: Rows, i: int, b: Rows, j: int, norm: Norm) -> float:
     """The total between row i of `a` and row j of `b`."""
-    width = a.shape[1]
-    in_vectors, totals = width - width % _WIDTH, splat(0.0, _WIDTH)
-    for feature in range(0, in_vectors, _WIDTH):
-        gaps = widen(load(a, (i, feature), _WIDTH)) - widen(load(b, (j, feature), _WIDTH))
-        totals = accumulate(norm, totals, gaps)
+    width, done, totals = a.shape[1], 0, splat(0.0, _WIDTH)
+    if width >= 4 * _WIDTH:  # four sums at once, so that none waits for its last step
+        p = q = r = totals
+        while done + 4 * _WIDTH <= width:
+            p = _take_vector(a, i, b, j, done, norm, p)
+            q = _take_vector(a, i, b, j, done + _WIDTH, norm, q)
+            r = _take_vector(a, i, b, j, done + 2 * _WIDTH, norm, r)
+            totals = _take_vector(a, i, b, j, done + 3 * _WIDTH, norm, totals)
+            done += 4 * _WIDTH
+        totals = _merge(norm, _merge(norm, p, q), _merge(norm, r, totals))
+    while done + _WIDTH <= width:
+        totals, done = _take_vector(a, i, b, j, done, norm, totals), done + _WIDTH
     total = _merge_lanes(norm, totals)
-    for feature in range(in_vectors, width):
+    for feature in range(np.uint64(done), np.uint64(width)):
         total = accumulate(norm, total, np.float64(a[i, feature]) - b[j, feature])
     return total
 

@@ -1,11 +1,30 @@
 """The ranks of a few points by distance from a query, without sorting."""
 
+from typing import NamedTuple
+
 from fastmanifold.kernels.norms import Euclidean, row_total
 from fastmanifold.kernels.simd import bits, count_bits, first_bit, load
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array
 
-LANES = 16
+LANES = 32
+
+
+class Measured(NamedTuple):
+    """For each point, its exact total from the query that last needed it."""
+
+    totals: Array
+    queries: Array
+
+
+@kernel(inline=True)
+def _exact_total(points: Array | None, query: int, point: int, measured: Measured) -> float:
+    if points is None:
+        return 0.0
+    if measured.queries[point] != query:
+        measured.totals[point] = row_total(points, query, points, point, Euclidean(2.0))
+        measured.queries[point] = query
+    return measured.totals[point]
 
 
 @kernel
@@ -16,6 +35,7 @@ def count_nearer(
     queries: Array,
     lists: Array,
     points: Array | None,
+    measured: Measured,
     out: Array,
 ) -> None:
     """out[i, j] counts the points before lists[i, j], by distance from queries[i] and then by row.
@@ -26,17 +46,16 @@ def count_nearer(
     """
     for i in range(len(queries)):
         for j in range(lists.shape[1]):
-            count, listed, exact = 0, lists[i, j], 0.0
-            if points is not None:
-                exact = row_total(points, queries[i], points, listed, Euclidean(2.0))
+            count, listed = 0, lists[i, j]
             for base in range(0, block.shape[1], LANES):
                 values = load(block, (i, base), LANES)
                 nearer = bits(values < low[i, j])
                 count += count_bits(nearer)
                 unsure = bits(values <= high[i, j]) ^ nearer
                 while unsure:
-                    other, unsure, total = base + first_bit(unsure), unsure & (unsure - 1), exact
-                    if points is not None:
-                        total = row_total(points, queries[i], points, other, Euclidean(2.0))
-                    count += total < exact or (total == exact and other < listed)
+                    other, unsure = base + first_bit(unsure), unsure & (unsure - 1)
+                    if other != listed:
+                        total = _exact_total(points, queries[i], other, measured)
+                        own = _exact_total(points, queries[i], listed, measured)
+                        count += (total < own) | ((total == own) & (other < listed))
             out[i, j] = count

@@ -12,13 +12,13 @@ from fastmanifold.kernels.blas import blas
 from fastmanifold.kernels.kdtree import Tree
 from fastmanifold.kernels.matches import Matches, offer
 from fastmanifold.kernels.norms import Euclidean, row_distance
+from fastmanifold.kernels.rounding import UNDERFLOW, rounding_margin
 from fastmanifold.kernels.simd import bits, first_bit, load, maximum, multiply_add, splat, store
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array
 
 GROUP = 256  # queries that walk the tree together
 _WIDTH = 32
-_UNDERFLOW = 1e-30
 
 
 class Sketched(NamedTuple):
@@ -44,15 +44,10 @@ class Group(NamedTuple):
 
 
 @kernel(inline=True)
-def _margin(queries: Sketched) -> float:
-    """Bounds the float32 error of a squared distance, relative to the two squared lengths."""
-    return (queries.sketches.shape[1] + 32) * 2.0**-23
-
-
-@kernel(inline=True)
-def _reach(queries: Sketched, query: int, limit: float) -> float:
-    slack = _margin(queries) * queries.squares[query] + _UNDERFLOW
-    return (limit * queries.scale) ** 2 * (1 + _margin(queries)) + slack
+def squared_reach(queries: Sketched, query: int, limit: float) -> float:
+    """A bound, in the sketches' units, that no point within `limit` of the query reaches."""
+    margin = rounding_margin(queries.sketches.shape[1])
+    return (limit * queries.scale) ** 2 * (1 + margin) + margin * queries.squares[query] + UNDERFLOW
 
 
 @kernel(inline=True)
@@ -79,13 +74,10 @@ def _scan_leaf(
         group.thresholds[i] = (queries.squares[query] - group.reach[member]) / 2
     for i in range(count, min(count + _WIDTH, GROUP)):
         group.thresholds[i] = np.inf
-    blas(
-        "sgemm",
-        ("T", "N", count, stop - first, width, 1.0, group.sketches, width,
-         data.sketches[first], width, 0.0, group.products, GROUP),
-    )  # fmt: skip
+    shape, a, b = (count, stop - first, width), group.sketches, data.sketches[first]
+    blas("sgemm", "TN", (*shape, 1.0, a, width, b, width, 0.0, group.products, GROUP))
     for point in range(first, stop):
-        half_square = data.squares[point] * (1 - _margin(data)) / 2
+        half_square = data.squares[point] * (1 - rounding_margin(width)) / 2
         for base in range(0, count, _WIDTH):
             products = load(group.products, (point - first, base), _WIDTH)
             hits = bits(products - half_square >= load(group.thresholds, base, _WIDTH))
@@ -98,7 +90,7 @@ def _scan_leaf(
                         queries.points, query, data.points, point, Euclidean(2.0)
                     )
                     offer(found, query, rows[point], distance)
-                    group.reach[member] = _reach(queries, query, found.limits[query])
+                    group.reach[member] = squared_reach(queries, query, found.limits[query])
                     group.thresholds[i] = (queries.squares[query] - group.reach[member]) / 2
 
 
@@ -126,7 +118,7 @@ def search_sketches(
             store(group.reach, base, splat(-1.0, _WIDTH))
         for member in range(len(batch)):
             query = batch[member]
-            group.reach[member] = _reach(queries, query, found.limits[query])
+            group.reach[member] = squared_reach(queries, query, found.limits[query])
             for axis in range(len(group.guides)):
                 group.guides[axis, member] = queries.guides[query, axis]
             if homes[query] != stack[depth - 1]:

@@ -3,11 +3,30 @@
 import numpy as np
 
 from fastmanifold.kernels.matches import Matches, offer
-from fastmanifold.kernels.norms import Norm, SparseRows, accumulate, row_distance, to_total
+from fastmanifold.kernels.norms import (
+    Norm,
+    SparseRows,
+    accumulate,
+    row_total,
+    to_distance,
+    to_total,
+)
+from fastmanifold.kernels.simd import bits, first_bit, load, splat, store
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array
 
 _MARGIN = 1e-10
+_MOST_CANCELLED = 64  # times the total; up to this, it has lost under two digits
+LANES = 8
+
+
+@kernel
+def totals_from_zero(points: SparseRows, norm: Norm, out: Array) -> None:
+    for row in range(len(points.indptr) - 1):
+        total = 0.0
+        for entry in range(points.indptr[row], points.indptr[row + 1]):
+            total = accumulate(norm, total, np.float64(points.data[entry]))
+        out[row] = total
 
 
 @kernel
@@ -28,22 +47,28 @@ def search_sparse(
     """Search for the queries sequence[start:stop]. `alone` holds each point's total from zero.
 
     A pair's total is the sum of the two from zero, corrected in the columns they share.
-    That cancels digits, so it only picks the pairs to measure.
+    Where that cancels digits, the pair is measured. `alone` is padded to whole vectors with NaN.
     """
     for i in range(start, stop):
         query, own = sequence[i], 0.0
         for entry in range(queries.indptr[query], queries.indptr[query + 1]):
             column, value = queries.indices[entry], np.float64(queries.data[entry])
-            term = accumulate(norm, 0.0, value)
-            own += term
-            for shared in range(columns.indptr[column], columns.indptr[column + 1]):
+            term, own = accumulate(norm, 0.0, value), accumulate(norm, own, value)
+            first, end = np.uint64(columns.indptr[column]), np.uint64(columns.indptr[column + 1])
+            for shared in range(first, end):
                 other = np.float64(columns.data[shared])
                 change = accumulate(norm, 0.0, value - other) - accumulate(norm, term, other)
                 overlap[np.uint32(columns.indices[shared])] += change
         reach = to_total(norm, found.limits[query])
-        for point in range(len(alone)):
-            bound = (own + alone[point]) * (1 - _MARGIN) + overlap[point]
-            overlap[point] = 0.0
-            if bound <= reach and labels[point] != found.labels[query]:
-                offer(found, query, rows[point], row_distance(queries, query, points, point, norm))
-                reach = to_total(norm, found.limits[query])
+        for base in range(0, len(alone), LANES):
+            apart = load(alone, base, LANES) + own
+            close = bits(apart * (1 - _MARGIN) + load(overlap, base, LANES) <= reach)
+            while close:
+                point, close = base + first_bit(close), close & (close - 1)
+                if labels[point] != found.labels[query]:
+                    total = own + alone[point] + overlap[point]
+                    if not own + alone[point] < _MOST_CANCELLED * total:
+                        total = row_total(queries, query, points, point, norm)
+                    offer(found, query, rows[point], to_distance(norm, total))
+                    reach = to_total(norm, found.limits[query])
+            store(overlap, base, splat(0.0, LANES))

@@ -9,13 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmanifold.kernels.norms import Euclidean, row_total
-from fastmanifold.kernels.rounded_centers import (
-    FAR_SQUARE,
-    FARTHEST,
-    UNDERFLOW,
-    Centers,
-    rounding_margin,
-)
+from fastmanifold.kernels.rounded_centers import Centers
+from fastmanifold.kernels.rounding import FAR_SQUARE, FARTHEST, UNDERFLOW, Frame, rounding_margin
 from fastmanifold.kernels.simd import (
     Vector,
     bits,
@@ -92,14 +87,10 @@ def _assign_block(
         a = b = c = d = splat(np.float32(0), LANES)
         for j in range(width):
             x = load(tiles.blocks, (block, j), LANES)
-            a, b = (
-                multiply_add(x, rounded[np.uint32(p), j], a),
-                multiply_add(x, rounded[np.uint32(q), j], b),
-            )
-            c, d = (
-                multiply_add(x, rounded[np.uint32(r), j], c),
-                multiply_add(x, rounded[np.uint32(s), j], d),
-            )
+            a = multiply_add(x, rounded[np.uint32(p), j], a)
+            b = multiply_add(x, rounded[np.uint32(q), j], b)
+            c = multiply_add(x, rounded[np.uint32(r), j], c)
+            d = multiply_add(x, rounded[np.uint32(s), j], d)
         least, second, nearest = _rank(centers.squares[p] / 2 - a, p, least, second, nearest)
         least, second, nearest = _rank(centers.squares[q] / 2 - b, q, least, second, nearest)
         least, second, nearest = _rank(centers.squares[r] / 2 - c, r, least, second, nearest)
@@ -109,7 +100,7 @@ def _assign_block(
     # Any centre that is about as near has a square of at most twice the point's plus twice this.
     squares = load(tiles.blocks, (block, width), LANES)
     sizes = squares * 3.0 + maximum(squares + least * 2.0, 0.0) * 2.0
-    is_sure = (second - least > sizes * rounding_margin(centers) + UNDERFLOW) & (sizes < FAR_SQUARE)
+    is_sure = (second - least > sizes * rounding_margin(width) + UNDERFLOW) & (sizes < FAR_SQUARE)
     unsure = bits(is_sure) ^ ((1 << LANES) - 1)
     while unsure:
         position, unsure, best = block * LANES + first_bit(unsure), unsure & (unsure - 1), np.inf
@@ -150,9 +141,9 @@ def sort_into_tiles(tile_of: Array, cursor: Array, order: Array) -> None:
 
 
 @kernel
-def fill_tiles(tiles: Tiles, origin: Array, scale: float, start: int, stop: int) -> None:
+def fill_tiles(tiles: Tiles, frame: Frame, start: int, stop: int) -> None:
     """Fill the blocks and boxes of the tiles start:stop. Past the last point, that one repeats."""
-    points, width = tiles.points, len(origin)
+    points, (origin, scale), width = tiles.points, frame, len(frame.origin)
     for tile in range(start, stop):
         for block in range(tiles.starts[tile], tiles.starts[tile + 1]):
             for lane in range(LANES):

@@ -30,7 +30,8 @@ class Dissection(NamedTuple):
     @property
     def work(self) -> float:
         """About how many multiply-adds eliminating takes."""
-        return float(self.own_sizes @ self.front_sizes.astype(float) ** 2)
+        sizes = self.front_sizes.astype(float)
+        return float((sizes**3 - (sizes - self.own_sizes) ** 3).sum() / 3)
 
     @property
     def levels(self) -> Array:

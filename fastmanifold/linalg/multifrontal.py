@@ -5,20 +5,29 @@ from functools import partial
 
 import numpy as np
 
+from fastmanifold.kernels import multifrontal
 from fastmanifold.kernels.csr import Graph
-from fastmanifold.kernels.multifrontal import Factor, factor_nodes, solve_downward, solve_upward
+from fastmanifold.kernels.multifrontal import PANEL, Factor, solve_downward, solve_upward
 from fastmanifold.linalg.dissection import Dissection
 from fastmanifold.runtime.arrays import offsets
 from fastmanifold.runtime.threads import launch, thread_count
 from fastmanifold.runtime.types import Array
 
 _LARGEST_SUBTREE = 100_000  # vertices; keeps each task short
+_SMALLEST_SHARED_FRONT = 500
 _MOST_AT_ONCE = 16  # right-hand sides
+
+
+def _panel_sizes(dissection: Dissection) -> Array:
+    """The entries of each node's panels."""
+    own = dissection.own_sizes
+    last = own - own % PANEL
+    return own * dissection.front_sizes - last * (last - PANEL) // 2 - last * (own - last)
 
 
 def factor_bytes(dissection: Dissection, *, is_symmetric: bool) -> float:
     fronts = 6.0 * dissection.front_sizes.max() ** 2
-    return 8 * (dissection.fill * (1 if is_symmetric else 2) + fronts)
+    return 8 * (_panel_sizes(dissection).sum() * (1 if is_symmetric else 2) + fronts)
 
 
 class SparseFactor:
@@ -27,7 +36,7 @@ class SparseFactor:
     def __init__(self, dissection: Dissection, rows: Graph, columns: Graph | None = None) -> None:
         self._fronts, self._sizes = dissection.fronts, dissection.front_sizes
         self._fill, self._levels = dissection.fill, dissection.levels
-        starts = offsets(dissection.own_sizes * self._sizes)
+        self._own_sizes, starts = dissection.own_sizes, offsets(_panel_sizes(dissection))
         right = np.empty(starts[-1])
         left = right if columns is None else np.empty_like(right)
         self._factor = Factor(columns is None, starts, left, right)
@@ -39,7 +48,12 @@ class SparseFactor:
         #: Each stage has a row of nodes for each task.
         self._stages = [subtrees, *(np.arange(1 << d, 2 << d)[:, None] for d in range(cut)[::-1])]
         eliminate = partial(self._eliminate, rows, rows if columns is None else columns, {})
-        self._run(eliminate, self._stages, 0.05 * dissection.work, "Factoring")
+        for stage in self._stages:
+            if len(stage) < thread_count() and self._sizes[stage].max() >= _SMALLEST_SHARED_FRONT:
+                for nodes in stage:  # so the threads share each front instead
+                    eliminate(nodes)
+            else:
+                self._run(eliminate, [stage], 0.05 * dissection.work, "Factoring")
 
     def solve(self, vectors: Array, *, transposed: bool = False) -> Array:
         """The solutions for right-hand sides given as rows."""
@@ -90,8 +104,25 @@ class SparseFactor:
 
         for child in children:
             front_of(child)[:] = done.pop(child)
-        slot_of, pivots = (np.empty(n, np.int32) for n in (len(rows.indptr), self._sizes.max() + 1))
-        factor_nodes(
-            rows, columns, self._fronts, self._factor, nodes, work, work_start, slot_of, pivots
-        )
+        slot_of, pivots = np.empty(len(rows.indptr), np.int32), np.empty(PANEL + 1, np.int32)
+        matrix, factor = (rows, columns, self._fronts), self._factor
+        if len(nodes) > 1 or self._sizes[top] < _SMALLEST_SHARED_FRONT:
+            multifrontal.factor_nodes(*matrix, factor, nodes, work, work_start, slot_of, pivots)
+        else:
+            multifrontal.assemble_front(
+                *matrix, factor.is_symmetric, top, work, work_start, slot_of
+            )
+            self._eliminate_large(top, front_of(top), pivots)
         done[top] = front_of(top).copy()
+
+    def _eliminate_large(self, node: int, front: Array, pivots: Array) -> None:
+        own, size = self._own_sizes[node], self._sizes[node]
+        for first in range(0, own, PANEL):
+            panel, rest = (
+                (self._fronts, self._factor, node, first, front),
+                size - min(first + PANEL, own),
+            )
+            multifrontal.solve_panel(*panel, pivots)
+            launch(
+                partial(multifrontal.update_front, *panel), rest, cost=1.0 + 2 * rest, step=PANEL
+            )

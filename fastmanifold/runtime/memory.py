@@ -1,5 +1,6 @@
 """Refusing work that cannot fit in memory, and allocating arrays for vector loads."""
 
+import ctypes
 import math
 from contextlib import suppress
 from pathlib import Path
@@ -47,5 +48,5 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     """Zeros that start on a cache line: a vector load across two lines costs double."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    skip = -raw.ctypes.data % _CACHE_LINE
-    return raw[skip : skip + size].view(dtype).reshape(shape)
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % _CACHE_LINE
+    return np.ndarray(shape, dtype, raw, skip)

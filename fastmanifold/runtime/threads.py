@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ from fastmanifold.runtime.types import Verbosity
 
 Scratch = TypeVar("Scratch")
 
-_SHORTEST_SHARE_NS = 150_000  # less work than this does not repay waking a thread
+_SHORTEST_SHARE_NS = 100_000  # less work than this does not repay waking a thread
 _LONGEST_CHUNK_NS = 10_000_000
 _CHUNKS_PER_THREAD = 4
 
@@ -88,6 +89,7 @@ def launch_with(
     step: int = 1,
     label: str = "",
     scratch_bytes: int = 0,
+    most_threads: int = sys.maxsize,
 ) -> list[Scratch]:
     """Like `launch`, for `task(scratch, start, stop)` with one scratch a thread, all returned.
 
@@ -95,6 +97,7 @@ def launch_with(
     Fewer threads work if their scratches, of `scratch_bytes` each, would not fit in memory.
     """
     threads, chunks = _plan(count, cost, step)
+    threads = min(threads, most_threads)
     while threads > 1 and not fits_in_memory(2 * threads * scratch_bytes):
         threads //= 2
     scratches = [make_scratch() for _ in range(threads)]

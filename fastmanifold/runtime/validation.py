@@ -15,6 +15,7 @@ LARGEST_MAGNITUDE = 1e30
 MOST_ROWS = 2**31 - 2  # row numbers are int32
 
 _BLOCK_ENTRIES = 1 << 16
+_PLAIN_TYPES = (np.ndarray, sp.csr_array, sp.csr_matrix)
 
 
 def check_matrix(
@@ -29,8 +30,8 @@ def check_matrix(
 
     `keep_integers` spares an array of them the copy, for callers that convert block by block.
     """
-    is_ready = type(X) is np.ndarray and X.dtype in (np.float64, np.float32) and X.ndim == 2
-    if not (is_ready and X.size and len(X) >= min_rows):  # converting outlasts a small call
+    is_ready = type(X) in _PLAIN_TYPES and X.dtype in (np.float64, np.float32) and X.ndim == 2
+    if not (is_ready and X.shape[1] and X.shape[0] >= min_rows):  # converting outlasts a small call
         X = _convert(X, name, min_rows, keep_integers)
     if max(X.shape) > MOST_ROWS:
         raise ValueError(f"{name} has shape {X.shape}; the limit is {MOST_ROWS:,} either way.")
@@ -46,8 +47,9 @@ def check_matrix(
 
 def read_only(array: Array) -> Array:
     """A view with the one layout that kernels are compiled for, which also guards the original."""
-    view = np.require(array, requirements=["C", "A", "E"]).view()
-    view.flags.writeable = False
+    view = np.asarray(array, order="C")
+    view = view.view() if view.flags.aligned else view.copy()
+    view.setflags(write=False)
     return view
 
 

@@ -14,6 +14,7 @@ from fastmanifold.runtime.types import Array, Matrix
 PROGRESS_LABEL = "Finding neighbours"
 _BYTES_PER_EDGE = 12
 _SIZE_SAMPLE = 256
+_DRAFT_ENTRIES = 1 << 23
 
 
 class Index(ABC):
@@ -27,6 +28,7 @@ class Index(ABC):
     metric: Metric
     rows: Array
     points: Matrix
+    _draft_room = 64  # lists up to this length are kept while counting, and not searched again
 
     @abstractmethod
     def __init__(self, points: Matrix, metric: Metric, rows: Array) -> None:
@@ -57,7 +59,7 @@ class Index(ABC):
         places: Array | None = None,
         remedy: str = "Lower radius.",
     ) -> Graph:
-        """All points no farther than `radius`: counted first, then written straight into place."""
+        """All points no farther than `radius`, counted before they are given their place."""
         count, limit = self._count(queries), self.metric.to_search_units(radius)
 
         def require_room(edges: float) -> None:
@@ -66,21 +68,26 @@ class Index(ABC):
 
         if count > 16 * _SIZE_SAMPLE:  # even counting would take minutes if all points were joined
             require_room(count * self.mean_degree(radius, queries))
-        counts = self._count_within(limit, queries, np.arange(count))
+        room = min(self._draft_room, _DRAFT_ENTRIES // count)
+        draft = self._draft(limit, queries, np.arange(count), room)
         places = np.arange(count) if places is None else places
-        sizes = np.empty_like(counts)
-        sizes[places] = counts
+        sizes = np.empty_like(draft.counts)
+        sizes[places] = draft.counts
         indptr = offsets(sizes)
         require_room(indptr[-1])
         found = self._lists(queries, 0, limit, indptr[places], indptr[-1])
-        self._search(found, queries, np.arange(count), self.rows)
+        drafted, slots = np.nonzero(np.arange(room) < draft.counts[:, None])
+        source, target = draft.starts[drafted] + slots, found.starts[drafted] + slots
+        found.rows[target], found.distances[target] = draft.rows[source], draft.distances[source]
+        if len(cut_short := np.flatnonzero(draft.counts > room)):
+            self._search(found, queries, cut_short, self.rows)
         return Graph(indptr, found.rows, self.metric.from_search_units(found.distances))
 
     def mean_degree(self, radius: float, queries: Matrix | None = None) -> float:
         """About how many points lie within `radius` of a query."""
         sample = evenly_spaced(self._count(queries), _SIZE_SAMPLE)
-        counts = self._count_within(self.metric.to_search_units(radius), queries, sample)
-        return float(counts[sample].mean())
+        draft = self._draft(self.metric.to_search_units(radius), queries, sample, room=0)
+        return float(draft.counts[sample].mean())
 
     def nearest_unlike(self, labels: Array, positions: Array, limits: Array) -> tuple[Array, Array]:
         """For the points at ascending `positions`, the nearest with another label.
@@ -107,10 +114,12 @@ class Index(ABC):
     def _count(self, queries: Matrix | None) -> int:
         return len(self.rows) if queries is None else int(queries.shape[0])
 
-    def _count_within(self, limit: float, queries: Matrix | None, chosen: Array) -> Array:
-        found = self._lists(queries, 0, limit, np.empty(0, np.int64), 0)
-        self._search(found, queries, chosen, self.rows)
-        return found.counts
+    def _draft(self, limit: float, queries: Matrix | None, chosen: Array, room: int) -> Matches:
+        """Count the points within the limit, and list up to `room` of them for each query."""
+        count = self._count(queries)
+        draft = self._lists(queries, 0, limit, np.arange(count) * room, count * room)
+        self._search(draft._replace(room=room), queries, chosen, self.rows)
+        return draft
 
     def _lists(
         self, queries: Matrix | None, k: int, limit: float | Array, starts: Array, size: int
@@ -118,6 +127,7 @@ class Index(ABC):
         count = self._count(queries)
         return Matches(
             k=int(k),
+            room=len(self.rows),
             limits=np.full(count, limit, float),
             labels=self.rows if queries is None else np.full(count, NO_LABEL, np.int32),
             starts=starts,

@@ -7,61 +7,88 @@ import numpy as np
 from fastmanifold.graph.kdtree import build_tree, covering_nodes, label_nodes, sort_by_leaf
 from fastmanifold.graph.metric import Metric
 from fastmanifold.graph.search.index import PROGRESS_LABEL, Index
+from fastmanifold.graph.search.projection import choose_projection
+from fastmanifold.graph.search.shortlist import search_all_pairs
 from fastmanifold.kernels.matches import Matches
 from fastmanifold.kernels.sketch_search import GROUP, Group, Sketched, search_sketches
+from fastmanifold.linalg.rounding import frame_around, to_single
 from fastmanifold.runtime.arrays import evenly_spaced, take_rows
 from fastmanifold.runtime.memory import aligned_zeros
-from fastmanifold.runtime.threads import launch, launch_with, slices
+from fastmanifold.runtime.threads import launch_with
 from fastmanifold.runtime.types import Array, Matrix
 from fastmanifold.runtime.validation import read_only
 
 _LEAF = 128
 _GUIDE_WIDTH = 16
-_WIDTHS = (16, 32, 64, 128)
 _FEWEST_TO_PROJECT = 4000  # below this, all pairs cost less than finding principal axes
-_AXES_SAMPLE, _PROBES = 1024, 64
-_MEASURE_COST = 12  # a feature measured in full, in features of the matrix product
-_FARTHEST = 1e9  # clipping a distant query only lowers its bounds, and keeps float32 finite
+_PROBES = 32
+_MOST_LEAVES_VISITED = 0.35  # as a share; beyond it, all pairs are faster than the tree
 
 
 class SketchIndex(Index):
-    """A sketch is a row's first principal components and the length of what they leave.
-
-    Where the data has no such structure, it is the whole row, centred and rounded to float32.
-    """
+    """Where a projection would not pay, a sketch is the whole row, rounded to float32."""
 
     def __init__(self, points: Array, metric: Metric, rows: Array) -> None:
-        self.metric = metric
-        sample = points[rows[evenly_spaced(len(rows), 15)]]
-        self.center = np.sort(sample, axis=0)[len(sample) // 2]  # a median, as outliers move a mean
-        self.scale = 1 / ((float(points.max()) - float(points.min())) or 1.0)
-        self.axes: Array | None = None
-        self.width: int | None = None
+        self.metric, self.frame, self.projection = metric, frame_around(points), None
         if len(rows) >= _FEWEST_TO_PROJECT:
-            sample = self._centered(points[rows[evenly_spaced(len(rows), _AXES_SAMPLE)]])
-            self.axes, self.width = _choose_projection(sample)
-        guides, sketches = self._summarize(points)
-        self.tree, self.rows, self.guides = build_tree(guides, rows, _LEAF)
-        self.points, self.sketches = take_rows(points, self.rows), take_rows(sketches, self.rows)
-        self.squares = _squared_lengths(self.sketches)
+            self.projection = choose_projection(points, rows, self.frame)
+        outlines = self._outline(points)
+        self.tree, self.rows, guides = build_tree(outlines[:, :_GUIDE_WIDTH], rows, _LEAF)
+        self.points = take_rows(points, self.rows)
+        outlines = take_rows(outlines, self.rows) if self._is_projected else guides
+        self._own = self._sketch(self.points, outlines)._replace(points=self.points)
+
+    @property
+    def sketched(self) -> Sketched:
+        return self._own._replace(points=read_only(self.points))  # a pickle forgets that flag
+
+    @property
+    def _is_projected(self) -> bool:
+        return self.projection is not None and self.projection.is_worth_it
+
+    def _outline(self, points: Array) -> Array:
+        """Rows whose first columns guide the tree."""
+        if self.projection is not None:
+            return self.projection.sketch(points)
+        frame = self.frame._replace(origin=self.frame.origin[:_GUIDE_WIDTH])
+        return to_single(points[:, :_GUIDE_WIDTH], frame)[0]
+
+    def _sketch(self, points: Array, outlines: Array) -> Sketched:
+        if self._is_projected:
+            sketches, squares = outlines, np.vecdot(outlines, outlines).astype(float)
+        else:
+            sketches, squares = to_single(points, self.frame)
+        guides = np.ascontiguousarray(outlines[:, :_GUIDE_WIDTH])
+        return Sketched(read_only(points), guides, sketches, squares, self.frame.scale)
 
     def _search(self, found: Matches, queries: Matrix | None, chosen: Array, labels: Array) -> None:
-        data = Sketched(
-            read_only(self.points), self.guides, self.sketches, self.squares, self.scale
-        )
-        asking, guides = data, None
-        if queries is not None:
-            guides, sketches = self._summarize(queries)
-            squares = _squared_lengths(sketches)
-            asking = Sketched(read_only(queries), guides, sketches, squares, self.scale)
-        leaves, sequence = sort_by_leaf(self.tree, guides, len(found.counts), chosen)
-        node_labels = label_nodes(self.tree, None if labels is self.rows else labels)
-        homes = covering_nodes(self.tree).take(leaves)
-        search = partial(
-            search_sketches, self.tree, data, self.rows, labels, node_labels, asking, homes,
-            sequence, found,
-        )  # fmt: skip
-        cost = 0.01 * self.sketches.size + 10 * self.points.shape[1]
+        data = self.sketched
+        asking = data if queries is None else self._sketch(queries, self._outline(queries))
+        if found.k and labels is self.rows and self._is_tree_useless(found, asking):
+            chosen = search_all_pairs(data, self.rows, asking, found)
+        if len(chosen):
+            self._walk(found, asking, chosen, labels)
+
+    def _is_tree_useless(self, found: Matches, asking: Sketched) -> bool:
+        """Judged by the leaves that a few queries could not skip, even knowing their limits."""
+        if self.projection is None or self._is_projected:
+            return self.projection is None
+        probes, leaves = evenly_spaced(len(found.counts), _PROBES), covering_nodes(self.tree)
+        self._walk(found, asking, probes, self.rows)
+        found.counts[probes] = 0
+        guides, limits = asking.guides[probes, None], found.limits[probes, None] * self.frame.scale
+        gaps = guides - np.clip(guides, self.tree.low[leaves], self.tree.high[leaves])
+        return np.mean(np.vecdot(gaps, gaps) <= limits**2) > _MOST_LEAVES_VISITED
+
+    def _walk(self, found: Matches, asking: Sketched, chosen: Array, labels: Array) -> None:
+        tree, data = self.tree, self.sketched
+        guides = None if asking.guides is data.guides else asking.guides
+        leaves, sequence = sort_by_leaf(tree, guides, len(found.counts), chosen)
+        node_labels = label_nodes(tree, None if labels is self.rows else labels)
+        homes = covering_nodes(tree).take(leaves)
+        among = tree, data, self.rows, labels, node_labels
+        search = partial(search_sketches, *among, asking, homes, sequence, found)
+        cost = 0.01 * data.sketches.size + 10 * self.points.shape[1]
         step = min(GROUP, 32 * (1 + len(sequence) // 256))
         launch_with(
             self._make_group, search, len(sequence), cost=cost, step=step, label=PROGRESS_LABEL
@@ -69,78 +96,11 @@ class SketchIndex(Index):
 
     def _make_group(self) -> Group:
         return Group(
-            guides=aligned_zeros((self.guides.shape[1], GROUP), np.float32),
+            guides=aligned_zeros((_GUIDE_WIDTH, GROUP), np.float32),
             reach=aligned_zeros((GROUP,), np.float32),
-            members=aligned_zeros((GROUP,), np.int64),
-            sketches=aligned_zeros((GROUP, self.sketches.shape[1]), np.float32),
+            members=np.empty(GROUP, np.int64),
+            sketches=aligned_zeros((GROUP, self.sketched.sketches.shape[1]), np.float32),
             thresholds=aligned_zeros((GROUP,), np.float32),
             products=aligned_zeros((_LEAF, GROUP), np.float32),
-            stack=aligned_zeros((GROUP + 64,), np.int64),
+            stack=np.empty(GROUP + 64, np.int64),
         )
-
-    def _centered(self, points: Array) -> Array:
-        centered = np.subtract(points, self.center, dtype=float)
-        centered *= self.scale
-        return np.clip(centered, -_FARTHEST, _FARTHEST, out=centered)
-
-    def _summarize(self, points: Array) -> tuple[Array, Array]:
-        n, n_features = points.shape
-        guides = np.empty((n, min(_GUIDE_WIDTH, n_features)), np.float32)
-        sketches = np.empty((n, self.width or n_features), np.float32)
-        block = 1 + (1 << 16) // n_features
-
-        def summarize(start: int, stop: int) -> None:
-            for part in slices(start, stop, block):
-                centered = self._centered(points[part])
-                projected = centered if self.axes is None else centered @ self.axes
-                guides[part] = projected[:, :_GUIDE_WIDTH]
-                sketches[part] = _sketch(centered, projected, self.width)
-
-        launch(summarize, n, cost=4.0 * n_features)
-        return guides, sketches
-
-
-def _squared_lengths(rows: Array) -> Array:
-    return np.einsum("ij,ij->i", rows, rows).astype(float)
-
-
-def _sketch(centered: Array, projected: Array, width: int | None) -> Array:
-    if width is None:
-        return centered
-    leading = projected[:, : width - 1]
-    remainder = _squared_lengths(centered) - _squared_lengths(leading)
-    return np.column_stack([leading, np.sqrt(np.maximum(remainder, 0))])
-
-
-def _choose_projection(sample: Array) -> tuple[Array, int | None]:
-    """Rough principal axes of a sample, and the sketch width that would search it fastest."""
-    n_features = sample.shape[1]
-    probes, others = (
-        sample[:: len(sample) // _PROBES],
-        np.delete(sample, np.s_[:: len(sample) // _PROBES], 0),
-    )
-    axes = _rough_axes(others, min(_WIDTHS[-1], n_features))
-
-    def squared_distances(width: int | None) -> Array:
-        a, b = (_sketch(rows, rows @ axes if width else rows, width) for rows in (probes, others))
-        return _squared_lengths(a)[:, None] + _squared_lengths(b) - 2 * a @ b.T
-
-    limits = np.partition(squared_distances(None), 1, axis=1)[:, 1:2]
-    costs: dict[int | None, float] = {None: n_features}
-    for width in (width for width in _WIDTHS if width < n_features):
-        needless = np.mean(squared_distances(width) < limits) - 1 / len(others)
-        costs[width] = width + _MEASURE_COST * n_features * needless
-    best = min(costs, key=costs.__getitem__)
-    return np.ascontiguousarray(axes[:, : best or _GUIDE_WIDTH]), best
-
-
-def _rough_axes(sample: Array, count: int) -> Array:
-    """Orthonormal axes by falling variance, from one step of subspace iteration.
-
-    Any orthonormal axes give valid bounds, so better ones would only cost time.
-    """
-    lengths = np.sqrt(_squared_lengths(sample))
-    sample = sample / np.maximum(lengths, np.median(lengths) or 1.0)[:, None]  # tames outliers
-    basis = np.linalg.qr(sample.T @ (sample @ sample[evenly_spaced(len(sample), count)].T))[0]
-    projected = sample @ basis
-    return basis @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1]

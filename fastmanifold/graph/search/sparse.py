@@ -7,7 +7,7 @@ import numpy as np
 from fastmanifold.graph.metric import Metric, as_kernel_rows
 from fastmanifold.graph.search.index import PROGRESS_LABEL, Index
 from fastmanifold.kernels.matches import Matches
-from fastmanifold.kernels.sparse_search import search_sparse
+from fastmanifold.kernels.sparse_search import LANES, search_sparse, totals_from_zero
 from fastmanifold.runtime.threads import launch_with
 from fastmanifold.runtime.types import Array, Matrix
 
@@ -17,15 +17,14 @@ class SparseIndex(Index):
         assert metric.norm is not None
         self.metric, self.rows, self.points = metric, rows, points[rows]
         self.columns = as_kernel_rows(self.points.T.tocsr())
-        self.totals = abs(self.points.astype(float)).power(metric.norm.p).sum(axis=1)
+        self.totals = np.full(len(rows) + -len(rows) % LANES, np.nan)
+        totals_from_zero(as_kernel_rows(self.points), metric.norm, self.totals)
 
     def _search(self, found: Matches, queries: Matrix | None, chosen: Array, labels: Array) -> None:
         assert self.metric.norm is not None
-        points, n = as_kernel_rows(self.points), len(self.rows)
+        points, n = as_kernel_rows(self.points), len(self.totals)
         asking = points if queries is None else as_kernel_rows(queries)
-        search = partial(
-            search_sparse, points, self.columns, self.totals, self.rows, labels, self.metric.norm,
-            asking, chosen, found,
-        )  # fmt: skip
+        among = points, self.columns, self.totals, self.rows, labels, self.metric.norm
+        search = partial(search_sparse, *among, asking, chosen, found)
         cost = n + np.square(np.diff(self.columns.indptr), dtype=float).sum() / n
         launch_with(lambda: np.zeros(n), search, len(chosen), cost=cost, label=PROGRESS_LABEL)

@@ -19,6 +19,8 @@ _DEEPEST_STACK = LANES + 64
 
 
 class TreeIndex(Index):
+    _draft_room = 0  # searching again costs less than copying
+
     def __init__(self, points: Array, metric: Metric, rows: Array) -> None:
         self.metric = metric
         self.tree, self.rows, self.points = build_tree(points, rows, LANES)

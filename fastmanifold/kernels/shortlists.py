@@ -1,0 +1,117 @@
+"""Euclidean neighbours where no pair can be skipped: shortlists by float32 bounds, then exact sums.
+
+Among themselves, the points get two bounds from each product.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmanifold.kernels.blas import blas
+from fastmanifold.kernels.matches import Matches, offer
+from fastmanifold.kernels.norms import Euclidean, row_distance
+from fastmanifold.kernels.rounding import rounding_margin
+from fastmanifold.kernels.simd import bits, first_bit, load, maximum, minimum, store
+from fastmanifold.kernels.sketch_search import Sketched, squared_reach
+from fastmanifold.runtime.compile import kernel
+from fastmanifold.runtime.types import Array
+
+SLOTS = 8  # a list's length is a multiple of this
+LANES = 32
+EMPTY = 0x7F800000 << 32  # the key of an infinite bound
+
+
+class Shortlists(NamedTuple):
+    """For each query, the points with the least lower bounds on half the squared distance."""
+
+    keys: Array  # a zero, then ascending: the bits of a bound, above the point's position
+    limits: Array  # each list's last bound; padded by LANES
+
+
+@kernel(inline=True)
+def _bound_of(key: int) -> float:
+    return np.int32(key >> 32).view(np.float32)
+
+
+@kernel(inline=True)
+def _enter(lists: Shortlists, query: int, bound: float, position: int) -> None:
+    """An insertion without branches: each slot takes the median of two old keys and the new."""
+    keys, last = lists.keys, lists.keys.shape[1] - 1
+    key = np.int64(max(np.float32(bound).view(np.int32), 0)) << 32 | position
+    lists.limits[query] = _bound_of(min(keys[query, last], max(keys[query, last - 1], key)))
+    for slot in range(last - SLOTS, -1, -SLOTS):
+        before, held = load(keys, (query, slot), SLOTS), load(keys, (query, slot + 1), SLOTS)
+        store(keys, (query, slot + 1), minimum(held, maximum(before, key)))
+
+
+@kernel
+def shortlist_tiles(
+    data: Sketched,
+    queries: Sketched,
+    is_mutual: bool,
+    tiles: Array,
+    lists: Shortlists,
+    products: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """Each of `tiles` is the first and the end of a range of queries, then of a range of points.
+
+    If `is_mutual`, the queries are the points, and both of a pair are offered to the other.
+    The last row of `products` is scratch for the points' own terms.
+    """
+    width, pitch, own_terms = data.sketches.shape[1], products.shape[1], len(products) - 1
+    half = (1 - rounding_margin(width)) / 2
+    for tile in range(start, stop):
+        top, bottom, left, right = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2], tiles[tile, 3]
+        a, b, n_points = data.sketches[left], queries.sketches[top], right - left
+        is_diagonal = is_mutual and top == left
+        if is_diagonal:
+            blas("ssyrk", "UT", (n_points, width, 1.0, a, width, 0.0, products, pitch))
+        else:
+            shape = n_points, bottom - top, width
+            blas("sgemm", "TN", (*shape, 1.0, a, width, b, width, 0.0, products, pitch))
+        for j in range(n_points):
+            products[own_terms, j] = data.squares[left + j] * half
+
+        for i in range(bottom - top):
+            query, end = top + i, i if is_diagonal else n_points
+            own = np.float32(queries.squares[query] * half)
+            for j in range(0, end, LANES):
+                bounds = load(products, (own_terms, j), LANES) + own - load(products, (i, j), LANES)
+                for_query = bits(bounds < lists.limits[query])
+                for_points = bits(bounds < load(lists.limits, left + j, LANES)) if is_mutual else 0
+                if not for_query | for_points:
+                    continue
+                store(products, (i, j), bounds)
+                in_range = (1 << min(end - j, LANES)) - 1
+                for_query, for_points = for_query & in_range, for_points & in_range
+                while for_query:
+                    lane, for_query = j + first_bit(for_query), for_query & (for_query - 1)
+                    _enter(lists, query, products[i, lane], left + lane)
+                while for_points:
+                    lane, for_points = j + first_bit(for_points), for_points & (for_points - 1)
+                    _enter(lists, left + lane, products[i, lane], query)
+
+
+@kernel
+def measure_shortlists(
+    data: Sketched,
+    rows: Array,
+    queries: Sketched,
+    lists: Shortlists,
+    found: Matches,
+    is_sure: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """Offer each list's points, until a bound shows that no other point can be as near."""
+    for query in range(start, stop):
+        for slot in range(1, lists.keys.shape[1]):
+            key = lists.keys[query, slot]
+            if 2 * _bound_of(key) >= squared_reach(queries, query, found.limits[query]):
+                is_sure[query] = True
+                break
+            point = key & 0xFFFFFFFF
+            distance = row_distance(queries.points, query, data.points, point, Euclidean(2.0))
+            offer(found, query, rows[point], distance)
