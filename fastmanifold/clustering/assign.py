@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from fastmanifold.clustering.distances import for_squared_distances
+from fastmanifold.clustering.distances import SparseDistances
 from fastmanifold.graph.kdtree import build_tree
 from fastmanifold.kernels import bound_assign, tile_assign
 from fastmanifold.kernels.kdtree import find_leaves
@@ -15,7 +15,7 @@ from fastmanifold.kernels.rounding import Frame
 from fastmanifold.linalg.blocks import row_norms
 from fastmanifold.linalg.rounding import frame_around, to_single
 from fastmanifold.runtime.arrays import evenly_spaced, offsets, take_rows
-from fastmanifold.runtime.memory import aligned_zeros, fits_in_memory
+from fastmanifold.runtime.memory import aligned_empty, aligned_zeros, fits_in_memory
 from fastmanifold.runtime.threads import launch, launch_with
 from fastmanifold.runtime.types import Array, Matrix
 from fastmanifold.runtime.validation import read_only
@@ -33,13 +33,15 @@ class Assigner(ABC):
 
     def blank_labels(self) -> Array:
         """For `assign`; they fill whole vectors, and so may outnumber the points."""
-        return np.full(
-            self.points.shape[0] + -self.points.shape[0] % tile_assign.LANES, -1, np.int32
-        )
+        n = self.points.shape[0]
+        return np.full(n + -n % tile_assign.LANES, -1, np.int32)
 
     def arrange(self, weights: Array) -> Array:
         """The rows' weights, by position."""
         return weights
+
+    def by_row(self, labels: Array) -> Array:
+        return labels[: self.points.shape[0]]
 
     @abstractmethod
     def assign(self, centers: Array, labels: Array) -> None:
@@ -68,7 +70,7 @@ def make_assigner(X: Matrix, k: int, *, reused: bool) -> Assigner:
 def nearest_centers(X: Matrix, centers: Array) -> Array:
     assigner = make_assigner(X, len(centers), reused=False)
     assigner.assign(centers, labels := assigner.blank_labels())
-    return labels[: X.shape[0]]
+    return assigner.by_row(labels)
 
 
 def _round(centers: Array, frame: Frame, before: Array | None = None) -> Centers:
@@ -89,31 +91,33 @@ class TileAssigner(Assigner):
     _share_compared = 1.0
 
     def __init__(self, X: Array) -> None:
-        self._fill(X, np.r_[0 : -(-len(X) // tile_assign.LANES) + 1], n_boxes=0)
+        self._fill(X, np.arange(-(-len(X) // tile_assign.LANES) + 1), n_boxes=0)
 
     def _fill(self, points: Array, starts: Array, n_boxes: int) -> None:
         self.points, self._frame, count = points, frame_around(points), len(starts) - 1
-        blocks = aligned_zeros((starts[-1], points.shape[1] + 1, tile_assign.LANES), np.float32)
+        blocks = aligned_empty((starts[-1], points.shape[1] + 1, tile_assign.LANES), np.float32)
         low, high = np.empty((2, n_boxes, points.shape[1]))
         self._tiles = tile_assign.Tiles(
             points, starts, blocks, low, high, np.empty(count, np.int32)
         )
         fill = partial(tile_assign.fill_tiles, self._tiles, self._frame)
-        launch(fill, count, cost=points.size / count)
+        launch(fill, count, cost=2 * points.size / count)
 
     def assign(self, centers: Array, labels: Array) -> None:
         owner, k = self._tiles.owner, len(centers)
         if labels[0] < 0:
             owner[:] = -1
-        lists = np.arange(k + tile_assign.AT_ONCE, dtype=np.int32)[None]
-        launch_with(
-            lambda: lists.repeat(3, axis=0),
-            partial(tile_assign.assign_tiles, self._tiles, _round(centers, self._frame), labels),
-            len(owner),
-            cost=len(labels)
-            / len(owner)
-            * (1 + 0.01 * (centers.size + 4 * k) * self._share_compared),
+
+        def make_rivals() -> tile_assign.Rivals:
+            lists = np.arange(k + tile_assign.AT_ONCE, dtype=np.int32)[None].repeat(3, axis=0)
+            return tile_assign.Rivals(lists, np.empty(tile_assign.LANES))
+
+        assign = partial(
+            tile_assign.assign_tiles, self._tiles, _round(centers, self._frame), labels
         )
+        per_point = 1 + 0.01 * (centers.size + 4 * k) * self._share_compared
+        cost = per_point * len(labels) / len(owner)
+        launch_with(make_rivals, assign, len(owner), cost=cost)
 
 
 class SortedTileAssigner(TileAssigner):
@@ -143,6 +147,11 @@ class SortedTileAssigner(TileAssigner):
         arranged[self._fillers] = 0
         return read_only(arranged)
 
+    def by_row(self, labels: Array) -> Array:
+        out = np.empty(len(self._order) - len(self._fillers), np.int32)
+        out[self._order] = labels
+        return out
+
 
 class BoundAssigner(Assigner):
     def __init__(self, X: Array, k: int, keep_bounds: bool) -> None:
@@ -171,10 +180,10 @@ class BoundAssigner(Assigner):
 
 class SparseAssigner(Assigner):
     def __init__(self, X: Matrix) -> None:
-        self.points = X
+        self.points, self._distances = X, SparseDistances(X)
 
     def assign(self, centers: Array, labels: Array) -> None:
         def label(part: slice, squares: Array) -> None:
             labels[part] = squares.argmin(axis=1)
 
-        for_squared_distances(self.points, centers, label)
+        self._distances.for_blocks(centers, label)

@@ -6,18 +6,19 @@ import numpy as np
 
 from fastmanifold.clustering.assign import Assigner
 from fastmanifold.clustering.distances import squares_to_own
-from fastmanifold.graph.metric import as_kernel_rows
-from fastmanifold.kernels.cluster_sums import Sums, list_moves, move_points
+from fastmanifold.kernels.cluster_sums import Sums, find_means, list_moves, measure_own, move_points
+from fastmanifold.linalg.sparse import as_kernel_rows
 from fastmanifold.runtime.threads import iterations, launch, thread_count
 from fastmanifold.runtime.types import Array, Matrix
+from fastmanifold.runtime.validation import read_only
 
 _FEWEST_FEATURES_TO_SHARE = 16  # with fewer, threads would mostly skip each other's points
 
 
 def lloyd(
     assigner: Assigner, weights: Array, centers: Array, max_iter: int, least_shift: float
-) -> tuple[Array, int]:
-    """The centres once no label changes or their squared shifts sum to `least_shift`; the steps."""
+) -> tuple[Array, Array, int]:
+    """The centres once their squared shifts sum to `least_shift`, the labels, and the steps."""
     X, weights, k = assigner.points, assigner.arrange(weights), len(centers)
     n, width = X.shape
     points, labels, previous = as_kernel_rows(X), assigner.blank_labels(), assigner.blank_labels()
@@ -29,7 +30,7 @@ def lloyd(
         task = partial(move_points, points, weights, rows, old, new, sums)
         launch(task, k, cost=1 + len(rows) * (5 + X.size / n / 2) / k, step=share)
 
-    step = 0
+    step, clusters, shifts = 0, np.arange(k, dtype=np.int32), np.empty(k)
     for step in iterations(max_iter, "k-means"):  # noqa: B007
         assigner.assign(centers, labels)
         count = list_moves(labels, previous, moved, origins)
@@ -39,12 +40,16 @@ def lloyd(
             rows, empty = _farthest_rows(X, weights, centers, labels[:n], sums.counts)
             current = Sums(*(array.copy() for array in sums))
             move(current, rows, labels[rows], empty)
-        totals, is_filled = current.values + current.errors, current.counts[:, None] > 0
-        updated = np.divide(totals[:, :-1], totals[:, -1:], out=centers.copy(), where=is_filled)
-        shift, centers = np.square(updated - centers).sum(), updated
-        if shift <= least_shift:
+        before, centers = centers, np.empty_like(centers)
+        launch(partial(find_means, current, before, centers), k, cost=width)
+        launch(
+            partial(measure_own, read_only(before), centers, clusters, shifts), k, cost=width / 2
+        )
+        if shifts.sum() <= least_shift:
             break
-    return centers, step
+    centers = centers.astype(X.dtype, copy=False)  # before labelling, so that `predict` agrees
+    assigner.assign(centers.astype(float, copy=False), labels)
+    return centers, assigner.by_row(labels), step
 
 
 def _farthest_rows(

@@ -1,9 +1,17 @@
 """First centres."""
 
-import numpy as np
+from functools import partial
 
-from fastmanifold.clustering.distances import for_squared_distances
+import numpy as np
+import scipy.sparse as sp
+
+from fastmanifold.kernels.seeding import BLOCK, Seeding, choose_and_draw, set_trial, try_trials
+from fastmanifold.kernels.sparse_product import LANES
+from fastmanifold.linalg.centering import shift_full_columns
+from fastmanifold.linalg.sparse import as_kernel_rows
 from fastmanifold.runtime.arrays import dense
+from fastmanifold.runtime.memory import aligned_zeros
+from fastmanifold.runtime.threads import iterations, launch
 from fastmanifold.runtime.types import Array, Matrix
 
 
@@ -14,38 +22,30 @@ def random_rows(X: Matrix, weights: Array, k: int, rng: np.random.Generator) -> 
 
 def kmeans_plus_plus(X: Matrix, weights: Array, k: int, rng: np.random.Generator) -> Array:
     """Arthur and Vassilvitskii's greedy rule: of a few rows drawn by squared distance, the best."""
-    most_trials = 2 + int(np.log(k))
-    closest, chosen = np.full(len(weights), np.inf), list[int]()
-    outcomes, gains = np.empty((most_trials, len(weights))), dict[int, Array]()
+    (n, width), n_trials = X.shape, min(2 + int(np.log(k)), LANES)
+    points, blocks = (
+        as_kernel_rows(shift_full_columns(X)[0] if sp.issparse(X) else X),
+        -(-n // BLOCK),
+    )
+    seeding = Seeding(
+        weights,
+        closest=np.full(n, np.inf),
+        gains=np.zeros(blocks * BLOCK, np.uint8),
+        costs=aligned_zeros((blocks, LANES)),
+        trials=np.zeros(n_trials, np.int64),
+        tile=aligned_zeros((width + 1, LANES)),
+        winner=np.zeros(2, np.int64),
+    )
+    running = np.cumsum(weights)
+    first = running.searchsorted(rng.random() * running[-1], "right")
+    for lane in range(n_trials):
+        set_trial(points, seeding, lane, first)
 
-    def try_out(part: slice, squares: Array) -> None:
-        outcome = np.minimum(squares.T, closest[part], out=outcomes[: squares.shape[1], part])
-        gains[part.start] = outcome @ weights[part]
-
-    trials = _draw(weights, rng.random(1))
-    while True:
-        for_squared_distances(X, _rows(X, trials), try_out)
-        starts = sorted(gains)
-        costs = np.array([gains[start] for start in starts])  # by block and trial
-        best = costs.sum(axis=0).argmin()
-        chosen.append(trials[best])
-        if len(chosen) == k:
-            return _rows(X, np.array(chosen))
-        closest[:] = outcomes[best]
-        # A block first, then a row in it, which spares a running sum over all rows.
-        blocks = [
-            slice(starts[b], [*starts, None][b + 1])
-            for b in _draw(costs[:, best], rng.random(most_trials))
-        ]
-        trials = np.array(
-            [b.start + _draw(closest[b] * weights[b], rng.random(1))[0] for b in blocks]
-        )
-
-
-def _draw(masses: Array, uniform: Array) -> Array:
-    """Indices in proportion to their mass; the last, if there is none."""
-    running = np.cumsum(masses)
-    return np.minimum(running.searchsorted(uniform * running[-1], "right"), len(masses) - 1)
+    draws, chosen, sums = np.sort(rng.random((k, n_trials))), np.empty(k, np.int64), np.empty(LANES)
+    for step in iterations(k, "Seeding"):
+        launch(partial(try_trials, points, seeding), blocks, cost=BLOCK * (1 + X.size / n / 2))
+        chosen[step - 1] = choose_and_draw(points, seeding, sums, draws[step - 1])
+    return _rows(X, chosen)
 
 
 def _rows(X: Matrix, rows: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from fastmanifold.estimators.base import Estimator
-from fastmanifold.linalg.centering import column_means, total_scatter
+from fastmanifold.linalg.centering import mean_and_scatter
 from fastmanifold.runtime.arrays import dense, result_dtype
 from fastmanifold.runtime.parameters import check_integer, check_number, check_seed
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
@@ -88,8 +88,8 @@ class AutoEncoder(Estimator):
             hidden, rng = self._check_parameters(), check_seed(self.random_state)
             X = check_matrix(X, min_rows=2, keep_integers=True)
             n, width = X.shape
-            self.mean_ = column_means(X)
-            self.scale_ = float(np.sqrt(total_scatter(X, self.mean_) / n / width))
+            self.mean_, scatter = mean_and_scatter(X)
+            self.scale_ = float(np.sqrt(scatter / n / width))
             if not self.scale_:
                 refuse_equal_rows(n)
 

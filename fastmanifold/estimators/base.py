@@ -27,7 +27,10 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         try:
             self.__dict__.update({name: int(value) for name, value in narrow.items()})
             with execution(self.n_jobs, self.verbose):
-                validate_data(self, X, skip_check_array=True)
+                if type(X) is np.ndarray and X.ndim == 2 and "feature_names_in_" not in before:
+                    self.n_features_in_ = X.shape[1]  # looking for names outlasts a small fit
+                else:
+                    validate_data(self, X, skip_check_array=True)
                 yield
             self.__dict__.update(narrow)
         except BaseException:

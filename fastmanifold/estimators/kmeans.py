@@ -11,7 +11,7 @@ from fastmanifold.clustering.distances import for_squared_distances, squares_to_
 from fastmanifold.clustering.lloyd import lloyd
 from fastmanifold.clustering.seeding import kmeans_plus_plus, random_rows
 from fastmanifold.estimators.base import Estimator
-from fastmanifold.linalg.centering import column_means, total_scatter
+from fastmanifold.linalg.centering import mean_and_scatter
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.messages import warn
@@ -77,11 +77,8 @@ class KMeans(ClusterMixin, Estimator):
     def fit(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X, of shape (n_samples, n_features). `y` is ignored."""
         with self._fitting(X):
-            runs, rng, X = (
-                self._check_parameters(),
-                check_seed(self.random_state),
-                check_matrix(X, min_rows=min(self.n_clusters, 2)),
-            )
+            runs, rng = self._check_parameters(), check_seed(self.random_state)
+            X = check_matrix(X, min_rows=min(self.n_clusters, 2))
             weights = check_weights(sample_weight, X.shape[0])
             if self.n_clusters > X.shape[0]:
                 raise ValueError(
@@ -92,15 +89,12 @@ class KMeans(ClusterMixin, Estimator):
             )
 
             assigner = make_assigner(X, self.n_clusters, reused=True)
-            least_shift = self.tol and self.tol * _mean_variance(
-                X if weights.all() else X[weights > 0]
-            )
+            least_shift = self.tol and self.tol * _mean_variance(X, weights)
             self.inertia_ = np.inf
             for _ in range(runs):
                 start = self._first_centers(X, weights, rng)
-                centers, steps = lloyd(assigner, weights, start, self.max_iter, least_shift)
-                centers = centers.astype(X.dtype)  # before labelling, so that `predict` agrees
-                labels, inertia = _label(X, weights, centers)
+                centers, labels, steps = lloyd(assigner, weights, start, self.max_iter, least_shift)
+                inertia = float(weights @ squares_to_own(X, centers.astype(float), labels))
                 if inertia < self.inertia_:
                     self.cluster_centers_, self.labels_ = centers, labels
                     self.inertia_, self.n_iter_ = inertia, steps
@@ -114,7 +108,7 @@ class KMeans(ClusterMixin, Estimator):
     def predict(self, X: MatrixLike) -> Array:
         """Find the nearest centre to each row."""
         with self._using():
-            return nearest_centers(self._check_new(X), self.cluster_centers_.astype(float))
+            return nearest_centers(self._check_new(X), self._centers())
 
     def transform(self, X: MatrixLike) -> Array:
         """Find each row's distances to the centres, of shape (n_samples, n_clusters)."""
@@ -125,19 +119,23 @@ class KMeans(ClusterMixin, Estimator):
                 X.dtype.itemsize * np.prod(shape), "The table of distances", "Use predict."
             )
             out = np.empty(shape, X.dtype)
-            centers = self.cluster_centers_.astype(float)
+            centers = self._centers()
             for_squared_distances(X, centers, lambda part, squares: np.sqrt(squares, out=out[part]))
             return out
 
     def score(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X."""
         with self._using():
-            X = self._check_new(X)
-            return -_label(X, check_weights(sample_weight, X.shape[0]), self.cluster_centers_)[1]
+            X, centers = self._check_new(X), self._centers()
+            weights = check_weights(sample_weight, X.shape[0])
+            return -float(weights @ squares_to_own(X, centers, nearest_centers(X, centers)))
 
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
+
+    def _centers(self) -> Array:
+        return np.require(self.cluster_centers_, float, ["C", "W"])
 
     def _first_centers(self, X: Matrix, weights: Array, rng: np.random.Generator) -> Array:
         if isinstance(self.init, str):
@@ -145,7 +143,7 @@ class KMeans(ClusterMixin, Estimator):
         given = self.init
         if callable(given):
             given = given(X, self.n_clusters, random_state=check_random_state(rng.integers(2**31)))
-        centers = dense(check_matrix(given, name="init")).astype(float)
+        centers = dense(check_matrix(given, name="init")).astype(float, order="C")
         if centers.shape != (self.n_clusters, X.shape[1]):
             raise ValueError(
                 f"init has shape {centers.shape}, not {(self.n_clusters, X.shape[1])}."
@@ -165,11 +163,6 @@ class KMeans(ClusterMixin, Estimator):
         return self.n_init if self.n_init != "auto" else 1 if self.init == "k-means++" else 10
 
 
-def _label(X: Matrix, weights: Array, centers: Array) -> tuple[Array, float]:
-    centers = centers.astype(float)
-    labels = nearest_centers(X, centers)
-    return labels, float(weights @ squares_to_own(X, centers, labels))
-
-
-def _mean_variance(X: Matrix) -> float:
-    return total_scatter(X, column_means(X)) / (X.shape[0] * X.shape[1])
+def _mean_variance(X: Matrix, weights: Array) -> float:
+    X = X if weights.all() else X[weights > 0]
+    return mean_and_scatter(X)[1] / (X.shape[0] * X.shape[1])

@@ -90,8 +90,10 @@ class PCA(Estimator):
         """Project rows on the components, giving shape (n_samples, n_components_)."""
         with self._using():
             X = self._check_new(X, keep_integers=True)
-            scales = np.where(self._variances > 0, self._spreads(), np.inf) if self.whiten else 1
-            return project(X, self._mean, (self.components_.T / scales).T, result_dtype(X))
+            axes, spreads = self.components_, self._spreads()
+            if self.whiten:
+                axes = axes / np.where(spreads > 0, spreads, np.inf)[:, None]
+            return project(X, self._mean, axes, result_dtype(X), spreads[-1])
 
     def inverse_transform(self, X: MatrixLike) -> Array:
         """Map projections back to features, giving shape (n_samples, n_features)."""

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastmanifold.estimators.base import Estimator
-from fastmanifold.linalg.centering import column_means, sum_over_blocks
+from fastmanifold.linalg.centering import mean_and_scatter, sum_over_blocks
 from fastmanifold.runtime.types import Array, MatrixLike
 from fastmanifold.runtime.validation import check_matrix
 
@@ -20,7 +20,7 @@ class Standardizer(Estimator):
         with self._fitting(X):
             if sp.issparse(X := check_matrix(X)):
                 raise ValueError("Sparse data cannot be standardised without making it dense.")
-            self.mean_ = column_means(X)
+            self.mean_, _ = mean_and_scatter(X)
             squares = sum_over_blocks(
                 X, self.mean_, self.mean_.shape, lambda rows: (rows**2).sum(0)
             )

@@ -5,9 +5,10 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from fastmanifold.graph.metric import Metric, as_kernel_rows
+from fastmanifold.graph.metric import Metric
 from fastmanifold.graph.search import build_index
 from fastmanifold.kernels.norms import measure_lists
+from fastmanifold.linalg.sparse import as_kernel_rows
 from fastmanifold.runtime.parameters import check_seed
 from fastmanifold.runtime.threads import launch, thread_count
 from fastmanifold.runtime.types import Array, Matrix, Seed

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
 
 from fastmanifold.graph import csr
 from fastmanifold.graph.search import Index
@@ -27,6 +27,15 @@ def closed_groups(lists: Graph) -> Array:
     is_closed = np.ones(count, bool)
     is_closed[own[own != labels[lists.indices]]] = False
     return np.where(is_closed, np.cumsum(is_closed) - 1, -1)[labels]
+
+
+def hops_across(graph: Graph) -> int:
+    """The edges from vertex 0 to the last that a breadth-first search reaches."""
+    order, parents = breadth_first_order(csr.to_scipy(graph), 0)
+    vertex, hops = order[-1], 0
+    while vertex:
+        vertex, hops = parents[vertex], hops + 1
+    return hops
 
 
 def describe_sizes(sizes: Array) -> str:

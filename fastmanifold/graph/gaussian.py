@@ -11,8 +11,8 @@ from fastmanifold.graph.connectivity import shortest_bridges, strong_components
 from fastmanifold.graph.neighborhood import Neighborhood, build_neighborhood
 from fastmanifold.graph.vertices import Vertices
 from fastmanifold.kernels.csr import Graph
-from fastmanifold.linalg.inverses import multiply_rows
 from fastmanifold.linalg.krylov import Operator
+from fastmanifold.linalg.sparse import multiply_rows
 from fastmanifold.linalg.triangle import SquaredDistances
 from fastmanifold.runtime.memory import fits_in_memory
 from fastmanifold.runtime.types import Array, Matrix

@@ -184,13 +184,6 @@ def _measure(A: Array, B: Array, norm: norms.Norm) -> Array:
     return out[:, : len(B)]
 
 
-def as_kernel_rows(X: Matrix) -> norms.Rows:
-    """X in the one form that kernels are compiled for."""
-    if sp.issparse(X):
-        return norms.SparseRows(X.indptr.astype(np.int64), X.indices.astype(np.int32), X.data)
-    return read_only(X)
-
-
 def _dense_blocks(X: Matrix) -> Iterator[Array]:
     step = max(1, _DENSE_BLOCK // X.shape[1])
     return (X[start : start + step].toarray() for start in range(0, X.shape[0], step))

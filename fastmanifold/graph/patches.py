@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmanifold.graph import csr
-from fastmanifold.graph.metric import Metric, as_kernel_rows
+from fastmanifold.graph.metric import Metric
 from fastmanifold.graph.search import build_index
 from fastmanifold.kernels.local_gram import WIDTH, fill_grams
 from fastmanifold.linalg.alignment import affine_weights, diagonals
+from fastmanifold.linalg.sparse import as_kernel_rows
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.memory import aligned_zeros
 from fastmanifold.runtime.threads import launch, slices

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmanifold.graph import csr
+from fastmanifold.graph.connectivity import hops_across
 from fastmanifold.graph.gaussian import GaussianKernel
 from fastmanifold.graph.spectrum import lowest_modes
 from fastmanifold.linalg.inverses import Cost, without
@@ -13,7 +14,7 @@ from fastmanifold.linalg.scaling import block_width
 from fastmanifold.linalg.signs import column_signs
 from fastmanifold.runtime.types import Array
 
-_PRODUCTS = 300  # about what iterating takes for each eigenvector
+_PRODUCTS_PER_HOP = 12  # about what iterating takes, by the edges that it takes to cross the graph
 
 
 class WalkModes(NamedTuple):
@@ -42,8 +43,9 @@ class RandomWalk:
         if self._kernel.is_wide:
             rates, vectors, steps = self._by_products(count, options, rng)
         else:
+            products = _PRODUCTS_PER_HOP * hops_across(neighborhood.graph)
             rates, vectors, steps = lowest_modes(
-                self._laplacian(), neighborhood.graph, count, options, rng, products=_PRODUCTS
+                self._laplacian(), neighborhood.graph, count, options, rng, products=products
             )
         functions = (vectors / self._null).T
         return WalkModes(

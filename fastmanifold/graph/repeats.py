@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from fastmanifold.graph.metric import Metric, as_kernel_rows
+from fastmanifold.graph.metric import Metric
 from fastmanifold.kernels.repeats import follow_leaders, project_rows
+from fastmanifold.linalg.sparse import as_kernel_rows
 from fastmanifold.runtime.arrays import evenly_spaced
 from fastmanifold.runtime.threads import launch
 from fastmanifold.runtime.types import Array, Matrix

@@ -3,7 +3,7 @@
 | Route | When |
 | Dense | The problem is small |
 | Krylov on the inverse, from a sparse factor | The graph's separators are small |
-| Davidson's method, with rough iterative solves | A factor would fill in |
+| A polynomial filter or, for a root, Davidson's method with rough solves | A factor would fill in |
 """
 
 from contextlib import suppress
@@ -15,14 +15,17 @@ from fastmanifold.graph import csr
 from fastmanifold.graph.dijkstra import Dijkstra, find_strides, geodesic_coordinates
 from fastmanifold.graph.dissection import dissect
 from fastmanifold.kernels.csr import Graph
-from fastmanifold.linalg.blocks import row_norms
+from fastmanifold.linalg.blocks import orthonormal_in_order, row_norms
+from fastmanifold.linalg.chebyshev import filtered_eigenpairs
 from fastmanifold.linalg.dissection import Dissection
 from fastmanifold.linalg.inverses import Cost, exact_inverse, rough_inverse, without
 from fastmanifold.linalg.krylov import (
     Accuracy,
+    Eigenpairs,
     Operator,
     SolverOptions,
     largest_eigenpairs,
+    leading,
     takes_dense,
 )
 from fastmanifold.linalg.multifrontal import SparseFactor, factor_bytes
@@ -37,11 +40,14 @@ _TOL, _NOISE = 1e-5, 1e-13  # for residuals of the cost matrix itself
 # eigenvector; the second is for when those swamp the other solutions.
 _SHIFTS = (4e-15, 1e-10)
 _SHIFT_NOISE = 3 * _SHIFTS[0]
-_INVERSE_STEPS = 150
+_INVERSE_STEPS, _FILTER_ROUNDS = 150, 100
+_FILTER_TOL = 1e-7  # as close as an inverse iteration brings the other route's vectors
+_FACTOR_PRODUCTS = 600  # even on a surface, a factor and its solves take as long as so many
 _LARGEST_DENSE_FALLBACK = 4000
 _SMALLEST_LEAF = 24
 _LANDMARKS = 5  # for the map that guides the cuts; more barely shrink the separators
-_STEPS_PER_PRODUCT_ENTRY = 25  # dense multiply-adds that take as long as one sparse
+# Multiply-adds of a factor that take as long as one of a sparse product, by each iterative route.
+_STEPS_PER_ROOT_ENTRY, _STEPS_PER_FILTER_ENTRY = 25, 2
 
 
 class Modes(NamedTuple):
@@ -70,9 +76,16 @@ def lowest_modes(
     solver = _Solver(cost, graph, count, options, pin)
     if takes_dense(options, size, width):
         return solver.directly(start, None)
-    affordable = _STEPS_PER_PRODUCT_ENTRY * products * width * cost.matrix.nnz
+    if options.name == "auto" and not cost.is_root and products < _FACTOR_PRODUCTS:
+        with suppress(ConvergenceError):  # as when a bottleneck belies the estimate
+            return solver.by_filtering(rng, 2 * _FACTOR_PRODUCTS)
+        products = 10 * _FACTOR_PRODUCTS
+    steps_per_entry = _STEPS_PER_ROOT_ENTRY if cost.is_root else _STEPS_PER_FILTER_ENTRY
+    affordable = steps_per_entry * products * width * cost.matrix.nnz
     if options.name == "auto" and not solver.can_factor(affordable):
         with suppress(ConvergenceError):
+            if not cost.is_root:
+                return solver.by_filtering(rng, np.inf)
             precondition = rough_inverse(cost)
             return solver.directly(precondition(start), precondition)
     for shift in _SHIFTS:
@@ -113,7 +126,13 @@ class _Solver:
         pairs = largest_eigenpairs(
             apply, start, self.count, self.accuracy, self.options, precondition
         )
-        return Modes(np.maximum(-pairs.values, 0), pairs.vectors, pairs.steps)
+        return _as_modes(pairs)
+
+    def by_filtering(self, rng: np.random.Generator, most_products: float) -> Modes:
+        rounds = self.options.max_iter or _FILTER_ROUNDS
+        accuracy = self.accuracy._replace(tol=self.options.tol or _FILTER_TOL)
+        pairs = filtered_eigenpairs(self.cost, self.count, accuracy, rounds, most_products, rng)
+        return _as_modes(leading(pairs, self.count))
 
     def can_factor(self, affordable: float) -> bool:
         """Dissect, and say whether a factor takes less than so many steps and fits in memory."""
@@ -138,11 +157,14 @@ class _Solver:
         assert self.dissection is not None
         order, cost = self.dissection.order, self.cost
         inverse = self._factored_inverse(self.dissection, shift)
+        stride = None if self.count < 6 else 4 if self.count < 30 else 8
         options = self.options._replace(max_iter=self.options.max_iter or _INVERSE_STEPS)
-        pairs = largest_eigenpairs(inverse, start, self.count, _INVERSE_ACCURACY, options)
+        pairs = largest_eigenpairs(
+            inverse, start, self.count, _INVERSE_ACCURACY, options, stride=stride
+        )
         position_of = inverse_permutation(order)
         # The images have had one more inverse iteration, which damps what the cost inflates.
-        vectors = _orthonormal_in_order(pairs.images).take(position_of, axis=1)
+        vectors = orthonormal_in_order(pairs.images).take(position_of, axis=1)
         images = cost.apply(vectors)
         values = np.vecdot(images, vectors)
         if (row_norms(images - values[:, None] * vectors) <= self.accuracy.allowed(values)).all():
@@ -173,7 +195,6 @@ class _Solver:
         return exact_inverse(cost.null[order], factor.solve, pin if cost.is_root else None)
 
 
-def _orthonormal_in_order(vectors: Array) -> Array:
-    """Gram-Schmidt, for rows that are nearly orthogonal already."""
-    vectors = vectors / row_norms(vectors)[:, None]
-    return np.linalg.inv(np.linalg.cholesky(vectors @ vectors.T)) @ vectors
+def _as_modes(pairs: Eigenpairs) -> Modes:
+    """From the largest eigenpairs of minus the cost."""
+    return Modes(np.maximum(-pairs.values, 0), pairs.vectors, pairs.steps)

@@ -74,14 +74,25 @@ def move_points(
         for sign in range(-1, 2, 2):
             cluster = new[i] if sign > 0 else old[i]
             if first <= cluster < stop and weights[rows[i]] > 0:
-                weight, values, errors = (
-                    sign * weights[rows[i]],
-                    sums.values[cluster],
-                    sums.errors[cluster],
-                )
+                weight = sign * weights[rows[i]]
+                values, errors = sums.values[cluster], sums.errors[cluster]
                 _add_row(points, rows[i], weight, values, errors)
                 _add(values, errors, len(values) - 1, weight)
                 sums.counts[cluster] += sign
+
+
+@kernel
+def find_means(sums: Sums, centers: Array, out: Array, start: int, stop: int) -> None:
+    """An empty cluster keeps its centre."""
+    for cluster in range(start, stop):
+        values, errors, mean = sums.values[cluster], sums.errors[cluster], out[cluster]
+        center, weight, is_filled = (
+            centers[cluster],
+            values[-1] + errors[-1],
+            sums.counts[cluster] > 0,
+        )
+        for j in range(len(mean)):
+            mean[j] = (values[j] + errors[j]) / weight if is_filled else center[j]
 
 
 @kernel

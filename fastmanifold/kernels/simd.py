@@ -234,7 +234,8 @@ def bits(_: Any, mask: Any) -> Any:
     """A mask as an integer with one bit a lane: zero if no lane is set."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.width)), _I64)
+        number = builder.bitcast(values[0], ir.IntType(mask.width))
+        return builder.zext(number, _I64) if mask.width < 64 else number
 
     return types.int64(mask), generate
 

@@ -43,6 +43,13 @@ class Tiles(NamedTuple):
     owner: Array  # the label of all a tile's points, or -1
 
 
+class Rivals(NamedTuple):
+    """Scratch."""
+
+    lists: Array  # all centres, those left for a group and for a tile; each begins as range(k)
+    least: Array  # for each lane
+
+
 @kernel(inline=True)
 def _rule_out(tiles: Tiles, box: int, centers: Array, given: Array, count: int, kept: Array) -> int:
     """Copy to `kept`, in order, those of the given centres that may be nearest within the box."""
@@ -76,14 +83,41 @@ def _rank(
 
 
 @kernel(inline=True)
-def _assign_block(
-    tiles: Tiles, block: int, centers: Centers, rivals: Array, count: int, labels: Array
+def _settle(
+    tiles: Tiles,
+    block: int,
+    centers: Centers,
+    rivals: Rivals,
+    count: int,
+    farthest: Vector,
+    unsure: int,
+    labels: Array,
 ) -> None:
-    width, rounded = centers.exact.shape[1], centers.rounded
+    """For the `unsure` lanes, measure each centre whose rounded total is within `farthest`."""
+    store(rivals.least, 0, splat(np.inf, LANES))
+    for i in range(count):
+        center, products = rivals.lists[2, i], splat(np.float32(0), LANES)
+        for j in range(centers.exact.shape[1]):
+            x = load(tiles.blocks, (block, j), LANES)
+            products = multiply_add(x, centers.rounded[np.uint32(center), j], products)
+        near = bits(centers.squares[center] / 2 - products <= farthest) & unsure
+        while near:
+            lane, near = first_bit(near), near & (near - 1)
+            row = min(block * LANES + lane, len(tiles.points) - 1)
+            total = row_total(tiles.points, row, centers.exact, center, Euclidean(2.0))
+            if total < rivals.least[lane]:
+                labels[block * LANES + lane], rivals.least[lane] = center, total
+
+
+@kernel(inline=True)
+def _assign_block(
+    tiles: Tiles, block: int, centers: Centers, rivals: Rivals, count: int, labels: Array
+) -> None:
+    width, rounded, left = centers.exact.shape[1], centers.rounded, rivals.lists[2]
     least = second = splat(np.float32(np.inf), LANES)
-    nearest = splat(rivals[0], LANES)
+    nearest = splat(left[0], LANES)
     for i in range(0, count, AT_ONCE):  # half the squared distance, but for the point's own square
-        p, q, r, s = rivals[i], rivals[i + 1], rivals[i + 2], rivals[i + 3]
+        p, q, r, s = left[i], left[i + 1], left[i + 2], left[i + 3]
         a = b = c = d = splat(np.float32(0), LANES)
         for j in range(width):
             x = load(tiles.blocks, (block, j), LANES)
@@ -100,22 +134,18 @@ def _assign_block(
     # Any centre that is about as near has a square of at most twice the point's plus twice this.
     squares = load(tiles.blocks, (block, width), LANES)
     sizes = squares * 3.0 + maximum(squares + least * 2.0, 0.0) * 2.0
-    is_sure = (second - least > sizes * rounding_margin(width) + UNDERFLOW) & (sizes < FAR_SQUARE)
-    unsure = bits(is_sure) ^ ((1 << LANES) - 1)
-    while unsure:
-        position, unsure, best = block * LANES + first_bit(unsure), unsure & (unsure - 1), np.inf
-        row = min(position, len(tiles.points) - 1)
-        for i in range(count):
-            total = row_total(tiles.points, row, centers.exact, rivals[i], Euclidean(2.0))
-            if total < best:
-                labels[position], best = rivals[i], total
+    farthest = where(sizes < FAR_SQUARE, least + sizes * rounding_margin(width) + UNDERFLOW, np.inf)
+    unsure = bits(second <= farthest)
+    if unsure:
+        _settle(tiles, block, centers, rivals, count, farthest, unsure, labels)
 
 
 @kernel
 def assign_tiles(
-    tiles: Tiles, centers: Centers, labels: Array, lists: Array, start: int, stop: int
+    tiles: Tiles, centers: Centers, labels: Array, rivals: Rivals, start: int, stop: int
 ) -> None:
-    """Update the labels of the tiles start:stop. Each of the three `lists` begins as range(k)."""
+    """Update the labels of the tiles start:stop."""
+    lists = rivals.lists
     k = in_group = count = len(centers.exact)
     for tile in range(start, stop):
         if len(tiles.low):
@@ -129,7 +159,7 @@ def assign_tiles(
         for i in range(count, count + AT_ONCE):
             lists[2, i] = k
         for block in range(tiles.starts[tile], tiles.starts[tile + 1]):
-            _assign_block(tiles, block, centers, lists[2], count, labels)
+            _assign_block(tiles, block, centers, rivals, count, labels)
 
 
 @kernel

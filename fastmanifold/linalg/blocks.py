@@ -55,5 +55,11 @@ def orthonormalize(block: Array, basis: Array) -> Array:
     return block
 
 
+def orthonormal_in_order(vectors: Array) -> Array:
+    """Gram-Schmidt, for rows that are nearly orthogonal already."""
+    vectors = vectors / row_norms(vectors)[:, None]
+    return combine(np.linalg.inv(np.linalg.cholesky(overlaps(vectors, vectors))), vectors)
+
+
 def _cost(a: Array, b: Array) -> float:
     return len(b) * (0.3 + len(a) / 40)

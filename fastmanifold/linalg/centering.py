@@ -6,60 +6,67 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from fastmanifold.linalg.sparse import as_kernel_rows, in_lanes, multiply_lanes
 from fastmanifold.runtime.arrays import evenly_spaced
 from fastmanifold.runtime.threads import launch_with, slices, thread_count
 from fastmanifold.runtime.types import Array, Matrix
 
-_BLOCK_ENTRIES = 1 << 17
+_BLOCK_ENTRIES, _FEWEST_ROWS = 1 << 16, 128
+_NEAR = 100  # in standard deviations
 
 
-def column_means(X: Matrix) -> Array:
+def mean_and_scatter(X: Matrix) -> tuple[Array, float]:
+    """The columns' means, and the sum of squares about them."""
+    n, width = X.shape
     if sp.issparse(X):
-        return X.astype(float).mean(axis=0)
+        mean = np.bincount(X.indices, X.data, width) / n
+        unstored = n - np.bincount(X.indices, minlength=width)
+        return mean, float(np.square(X.data - mean[X.indices]).sum() + unstored @ mean**2)
+
+    def moments(rows: Array) -> Array:
+        return np.append(np.ones(len(rows)) @ rows, np.vdot(rows, rows))
+
     center = rough_center(X, np.float64)
-    return center + sum_over_blocks(
-        X, center, center.shape, lambda rows: np.ones(len(rows)) @ rows
-    ) / len(X)
+    sums = sum_over_blocks(X, center, (width + 1,), moments)
+    return center + sums[:-1] / n, max(float(sums[-1] - sums[:-1] @ sums[:-1] / n), 0.0)
 
 
 def shift_full_columns(X: Matrix) -> tuple[Matrix, Array]:
-    """Sparse X in float64 less a shift, and that shift, which is zero but for columns without gaps.
+    """Sparse X less a shift, and that shift, which is zero but for columns without gaps.
 
     Only those can lie far from zero beside their spread, and they can move without filling in.
     """
-    is_full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
-    if not is_full.any():
-        return X.astype(float, copy=False), np.zeros(X.shape[1])
-    shift = X[:1].toarray()[0].astype(float) * is_full
+    shift, first = np.zeros(X.shape[1]), slice(0, X.indptr[1])
+    shift[X.indices[first]] = X.data[first]
+    shift *= np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    if not shift.any():
+        return X, shift
     return sp.csr_array((X.data - shift[X.indices], X.indices, X.indptr), X.shape), shift
 
 
-def total_scatter(X: Matrix, mean: Array) -> float:
-    """The sum of squares about the mean."""
-    if sp.issparse(X):
-        unstored = X.shape[0] - np.bincount(X.indices, minlength=X.shape[1])
-        return float(np.square(X.data - mean[X.indices]).sum() + unstored @ mean**2)
-    return float(sum_over_blocks(X, mean, (), lambda rows: np.vdot(rows, rows)))
-
-
-def project(X: Matrix, mean: Array, axes: Array, dtype: Any = np.float64) -> Array:
-    """(X - mean) @ axes.T"""
+def project(
+    X: Matrix, mean: Array, axes: Array, dtype: Any = np.float64, spread: float = 0.0
+) -> Array:
+    """(X - mean) @ axes.T, for axes along which X has at least the standard deviation `spread`."""
     if sp.issparse(X):
         X, shift = shift_full_columns(X)
-        return (X @ axes.T - axes @ (mean - shift)).astype(dtype, copy=False)
-    out, center, columns = (
-        np.empty((len(X), len(axes)), dtype),
-        mean.astype(dtype),
-        axes.T.astype(dtype),
+        products = multiply_lanes(as_kernel_rows(X), in_lanes(axes))[:, : len(axes)]
+        return (products - axes @ (mean - shift)).astype(dtype, copy=False)
+    out, columns = np.empty((len(X), len(axes)), dtype), axes.astype(dtype, copy=False).T
+    # Near the origin, centring the few products loses no more than centring the rows would.
+    is_near = X.dtype == dtype and mean @ mean < (_NEAR * spread) ** 2
+    center = None if is_near else mean.astype(dtype)
+    remainder = axes.astype(dtype, copy=False) @ (mean - (0 if center is None else center)).astype(
+        dtype
     )
-    remainder = (axes @ (mean - center)).astype(dtype)
+    size = _block_rows(X)
+    remainders = _repeated(remainder, min(size, len(X)))
 
     def multiply(_: None, part: slice, rows: Array) -> None:
         np.matmul(rows, columns, out=out[part])
-        if remainder.any():
-            out[part] -= remainder
+        out[part] -= remainders[: len(rows)]
 
-    for_blocks(X, center, lambda: None, multiply)
+    for_blocks(X, center, lambda: None, multiply, products=len(axes))
     return out
 
 
@@ -80,27 +87,45 @@ def sum_over_blocks(
 
 def for_blocks(
     X: Array,
-    center: Array,
+    center: Array | None,
     make_scratch: Callable[[], Any],
     use: Callable[[Any, slice, Array], object],
-    least: int = 32,
+    least: int = _FEWEST_ROWS,
+    products: float = 1,
 ) -> list[Any]:
-    """Call `use(scratch, rows, those rows less the centre)`, in the centre's dtype."""
-    n, width = X.shape
-    size = min(n, max(min(least, -(-n // thread_count())), _BLOCK_ENTRIES // width))
-    # With few columns, NumPy is far faster on flat arrays than on many short rows.
-    tiled = np.tile(center, (size, 1)) if width < 32 else center[None]
+    """Call `use(scratch, rows, those rows less the centre)`, in the centre's dtype.
 
-    def run(scratch: tuple[Any, Array], start: int, stop: int) -> None:
+    A block has at `least` so many rows, and takes about so many `products` for each entry.
+    """
+    size, width = _block_rows(X, least), X.shape[1]
+    centers = None if center is None else _repeated(center, size)
+
+    def make_both() -> tuple[Any, Array | None]:
+        return make_scratch(), None if center is None else np.empty((size, width), center.dtype)
+
+    def run(both: tuple[Any, Any], start: int, stop: int) -> None:
         for part in slices(start, stop, size):
-            count = part.stop - part.start
-            use(scratch[0], part, np.subtract(X[part], tiled[:count], out=scratch[1][:count]))
+            rows = X[part]
+            if centers is not None:
+                rows = np.subtract(rows, centers[: len(rows)], out=both[1][: len(rows)])
+            use(both[0], part, rows)
 
-    scratches = launch_with(
-        lambda: (make_scratch(), np.empty((size, width), center.dtype)), run, n,
-        cost=width * (1 + least / 1000), step=size, label="Principal axes",
-    )  # fmt: skip
-    return [scratch for scratch, _ in scratches]
+    cost = 2 + width * ((0.1 if center is None else 0.5) + products / 80)
+    parts = launch_with(make_both, run, len(X), cost=cost, step=size, label="Principal axes")
+    return [scratch for scratch, _ in parts]
+
+
+def _block_rows(X: Array, least: int = _FEWEST_ROWS) -> int:
+    """Even blocks that stay in the cache; if they are several, as many for each thread."""
+    count = -(-len(X) // max(least, _BLOCK_ENTRIES // X.shape[1]))
+    if X.size > _BLOCK_ENTRIES:
+        count += -count % thread_count()
+    return -(-len(X) // count)
+
+
+def _repeated(row: Array, count: int) -> Array:
+    """To subtract from `count` rows. NumPy is far faster on flat arrays than on many short rows."""
+    return row[None].repeat(count if len(row) < 32 else 1, axis=0)
 
 
 def for_column_blocks(

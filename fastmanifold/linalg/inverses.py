@@ -7,9 +7,11 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.linalg import bicgstab, cg
+from scipy.sparse.linalg import bicgstab
 
+from fastmanifold.linalg.blocks import row_norms
 from fastmanifold.linalg.krylov import Operator
+from fastmanifold.linalg.sparse import multiply_rows
 from fastmanifold.runtime.messages import ConvergenceError
 from fastmanifold.runtime.threads import launch
 from fastmanifold.runtime.types import Array
@@ -36,19 +38,18 @@ class Cost:
     @cached_property
     def norm(self) -> float:
         """An upper bound on the largest eigenvalue."""
+        # Gershgorin's bound, under the scaling that is tightest for a Laplacian.
         sides = [self.matrix, self.transposed][: 1 + self.is_root]
-        return math.prod(np.add.reduceat(np.abs(m.data), m.indptr[:-1]).max() for m in sides)
+        return math.prod((_magnitudes(side) @ self.null / self.null).max() for side in sides)
 
     def apply(self, vectors: Array) -> Array:
         images = multiply_rows(self.matrix, vectors)
         return multiply_rows(self.transposed, images) if self.is_root else images
 
 
-def multiply_rows(matrix: sp.csr_array, vectors: Array) -> Array:
-    """The matrix times each row of `vectors`."""
-    if len(vectors) > 16:
-        return np.ascontiguousarray((matrix @ vectors.T).T)
-    return _map_rows(matrix.__matmul__, vectors, matrix, products=1)
+def _magnitudes(matrix: sp.csr_array) -> sp.csr_array:
+    """Unlike `abs`, this does not sort the matrix."""
+    return sp.csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
 
 
 def without(direction: Array, vectors: Array) -> Array:
@@ -71,36 +72,24 @@ def exact_inverse(null: Array, solve: Callable[..., Array], pin: int | None) -> 
 
 
 def rough_inverse(cost: Cost) -> Operator:
-    """Good enough to precondition. Raises ConvergenceError if iterating on a root is hopeless."""
+    """Of a root's square, good enough to precondition; ConvergenceError if iterating is hopeless."""
     matrix, transposed, null = cost.matrix, cost.transposed, cost.null
     rough = {"rtol": _ROUGH_TOL, "maxiter": _ROUGH_STEPS}
-    if cost.is_root:
-        change, failed = bicgstab(
-            transposed, transposed @ null, rtol=_NULL_TOL, maxiter=_NULL_STEPS
-        )
-        if failed:
-            raise ConvergenceError("Iterative solves do not converge on this neighbour graph.")
-        left_null = (null - change) / np.linalg.norm(null - change)
+    change, failed = bicgstab(transposed, transposed @ null, rtol=_NULL_TOL, maxiter=_NULL_STEPS)
+    if failed:
+        raise ConvergenceError("Iterative solves do not converge on this neighbour graph.")
+    left_null = (null - change) / np.linalg.norm(null - change)
 
-    def solve(vector: Array) -> Array:
-        vector = without(null, vector)
-        vector /= np.linalg.norm(vector)  # SciPy's tests for breakdown are absolute
-        if not cost.is_root:
-            return without(null, cg(matrix, vector, **rough)[0])
-        halfway = without(left_null, bicgstab(transposed, vector, **rough)[0])
-        return without(null, bicgstab(matrix, halfway, **rough)[0])
+    def solve(vectors: Array) -> Array:
+        out = without(null, vectors)
+        out /= row_norms(out)[:, None]  # SciPy's tests for breakdown are absolute
 
-    return lambda vectors: _map_rows(solve, vectors, matrix, products=30)
+        def run(start: int, stop: int) -> None:
+            for i in range(start, stop):
+                halfway = without(left_null, bicgstab(transposed, out[i], **rough)[0])
+                out[i] = without(null, bicgstab(matrix, halfway, **rough)[0])
 
+        launch(run, len(out), cost=30.0 * matrix.nnz)
+        return out
 
-def _map_rows(
-    function: Callable[[Array], Array], vectors: Array, matrix: sp.csr_array, products: int
-) -> Array:
-    out = np.empty((len(vectors), matrix.shape[0]))
-
-    def run(start: int, stop: int) -> None:
-        for i in range(start, stop):
-            out[i] = function(vectors[i])
-
-    launch(run, len(vectors), cost=1.0 + products * matrix.nnz)
-    return out
+    return solve

@@ -12,6 +12,7 @@ import scipy.linalg
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from fastmanifold.linalg.blocks import combine, orthonormalize, overlaps, row_norms
+from fastmanifold.linalg.lanczos import improve_start
 from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.messages import ConvergenceError
 from fastmanifold.runtime.parameters import check_choice, check_integer, check_number
@@ -19,7 +20,7 @@ from fastmanifold.runtime.types import Array
 
 Operator = Callable[[Array], Array]
 
-DENSE_PER_VECTOR = 30  # up to this many times the block's width, a dense solver is faster
+DENSE_PER_VECTOR = 6  # up to this many times the block's width, a dense solver is faster
 _ALWAYS_DENSE = 100
 _FEWEST_BLOCKS, _MOST_BLOCKS, _BASIS_BYTES = 4, 8, 256 << 20
 _TIE = 1e-8
@@ -70,10 +71,13 @@ def largest_eigenpairs(
     accuracy: Accuracy,
     options: SolverOptions,
     precondition: Operator | None = None,
+    *,
+    stride: int | None = None,
 ) -> Eigenpairs:
     """The `count` largest by value, from a `start` block of at least that many vectors.
 
     `precondition` turns residuals into better directions to search, as in Davidson's method.
+    With a random start, `stride` is a number of vectors that the operator takes at little cost.
     """
     width, size = start.shape
     if takes_dense(options, size, width):
@@ -84,21 +88,38 @@ def largest_eigenpairs(
         )
         matrix = apply(np.eye(size))
         values, vectors = dense_eigenpairs(matrix, min(width, size))
-        return _leading(Eigenpairs(values, vectors, vectors @ matrix), count)
+        return leading(Eigenpairs(values, vectors, vectors @ matrix), count)
     if options.tol:
         accuracy = accuracy._replace(tol=options.tol)
     if options.name == "arpack" and precondition is None:
         # Its answer is checked, and completed, like any other start.
         start = np.vstack([_arpack(apply, start[0], count, options), start[count:]])
-    steps = options.max_iter or _DEFAULT_STEPS
-    return _leading(_block_krylov(apply, start, count, accuracy, steps, precondition), count)
+    most, taken = options.max_iter or _DEFAULT_STEPS, 0
+    if stride and options.name == "auto" and width >= stride and most > 1:
+        start, capacity = start.copy(), min(_capacity(width, size), 3 * count + 16 * stride)
+        require_basis(capacity, size, count)
+        budget = (most - 1) * width
+        products = improve_start(apply, start, count, accuracy.allowed, stride, capacity, budget)
+        taken = min(products // width, most - 1)
+    pairs = _block_krylov(apply, start, count, accuracy, range(taken + 1, most + 1), precondition)
+    return leading(pairs, count)
 
 
-def _leading(pairs: Eigenpairs, count: int) -> Eigenpairs:
+def require_basis(vectors: int, size: int, count: int) -> None:
+    require_memory(16.0 * vectors * size, f"Finding {count} eigenvectors", "Lower n_components.")
+
+
+def _capacity(width: int, size: int) -> int:
+    blocks = max(_FEWEST_BLOCKS, _BASIS_BYTES // (16 * width * size))
+    return min(size, width * blocks)
+
+
+def leading(pairs: Eigenpairs, count: int) -> Eigenpairs:
     """The first pairs. Among equal eigenvalues, a fixed rule and not rounding picks the vectors."""
     values, vectors, images, steps = pairs
     differs = -np.diff(values) > _TIE * np.abs(values[1:])
-    for tied in np.split(np.arange(len(values)), np.flatnonzero(differs) + 1):
+    groups = [] if differs.all() else np.split(np.arange(len(values)), np.flatnonzero(differs) + 1)
+    for tied in groups:
         if len(tied) > 1 and tied[0] < count:
             fixed = np.random.default_rng(0).uniform(-1, 1, (len(tied), vectors.shape[1]))
             turn = np.linalg.qr(vectors[tied] @ fixed.T)[0].T
@@ -124,19 +145,16 @@ def _block_krylov(
     block: Array,
     count: int,
     accuracy: Accuracy,
-    max_steps: int,
+    steps: range,
     precondition: Operator | None,
 ) -> Eigenpairs:
     """Grow a basis by the residuals of its best Ritz pairs; when full, restart from those."""
     width, size = block.shape
-    blocks = int(np.clip(_BASIS_BYTES // (16 * width * size), _FEWEST_BLOCKS, _MOST_BLOCKS))
-    capacity = min(size, width * blocks)
-    require_memory(
-        16.0 * (capacity + 2 * width) * size, f"Finding {count} eigenvectors", "Lower n_components."
-    )
+    capacity = min(_capacity(width, size), _MOST_BLOCKS * width)
+    require_basis(capacity + 2 * width, size, count)
     basis, images = np.empty((2, capacity, size))
     projected, used = np.zeros((capacity, capacity)), 0
-    for step in range(1, max_steps + 1):
+    for step in steps:
         block = orthonormalize(block, basis[:used])
         new, used = slice(used, used + len(block)), used + len(block)
         basis[new], images[new] = block, apply(block)

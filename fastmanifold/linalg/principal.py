@@ -10,24 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fastmanifold.linalg.blocks import combine
+from fastmanifold.kernels.sparse_product import LANES
+from fastmanifold.linalg.blocks import combine, orthonormal_in_order
 from fastmanifold.linalg.centering import (
-    column_means,
     for_blocks,
     for_column_blocks,
+    mean_and_scatter,
     rough_center,
     shift_full_columns,
     sum_over_blocks,
-    total_scatter,
 )
-from fastmanifold.linalg.inverses import multiply_rows
 from fastmanifold.linalg.krylov import (
-    DENSE_PER_VECTOR,
     Accuracy,
+    Operator,
     SolverOptions,
     dense_eigenpairs,
     largest_eigenpairs,
 )
+from fastmanifold.linalg.sparse import as_kernel_rows, in_lanes, multiply_lanes
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.types import Array, Matrix
@@ -35,6 +35,7 @@ from fastmanifold.runtime.types import Array, Matrix
 _FEWEST_FOR_SINGLE = 64  # columns; with fewer, float32 products save no time
 _SINGLE_NOISE, _DOUBLE_NOISE = 1e-7, 1e-15
 _ACCURACY = Accuracy(1e-8, 3e-15)
+_ALWAYS_DENSE, _DENSE_PER_VECTOR = 200, 12  # up to these, a Gram matrix is decomposed directly
 _RESOLVED = 1e-8  # eigenvalues below this share of the largest have lost half their digits
 _GRAM_PER_VECTOR = 150  # a Gram matrix this many times wider than a Krylov block costs the same
 
@@ -51,7 +52,7 @@ def principal_axes(X: Matrix, count: int, rng: np.random.Generator) -> Principal
     if not sp.issparse(X):
         return _without_rounding(_solve(X, count, rng), X)
     shifted, shift = shift_full_columns(X)
-    found = _solve(shifted, count, rng)
+    found = _solve(shifted.astype(float, copy=False), count, rng)
     # Sparse rows are centred after they are multiplied.
     floor = _DOUBLE_NOISE * X.shape[0] * (np.abs(found.axes) @ np.abs(found.mean)) ** 2
     return _without_rounding(found._replace(mean=found.mean + shift), X, floor)
@@ -60,7 +61,7 @@ def principal_axes(X: Matrix, count: int, rng: np.random.Generator) -> Principal
 def _solve(X: Matrix, count: int, rng: np.random.Generator) -> PrincipalAxes:
     side = min(X.shape)
     if side > (10 if sp.issparse(X) else _GRAM_PER_VECTOR) * (count + 10):
-        return _by_products(X, count, rng)
+        return (_by_sparse_products if sp.issparse(X) else _by_dense_products)(X, count, rng)
     require_memory(
         40.0 * side**2 + 24.0 * count * X.shape[1],
         f"Finding {count:,} components of {X.shape[1]:,} features",
@@ -85,7 +86,9 @@ def _from_columns(X: Matrix, count: int, dtype: Any, rng: np.random.Generator) -
             sums[:-1] += rows.T @ rows
             sums[-1] += np.ones(len(rows), dtype) @ rows
 
-        parts = for_blocks(X, center, lambda: np.zeros((width + 1, width)), add, least=4 * width)
+        parts = for_blocks(
+            X, center, lambda: np.zeros((width + 1, width)), add, least=4 * width, products=width
+        )
         both = sum(parts[1:], parts[0])
         gram, sums = both[:-1], both[-1]
     gram -= np.outer(sums, sums / n)
@@ -116,28 +119,61 @@ def _from_rows(X: Matrix, count: int, dtype: Any, rng: np.random.Generator) -> P
         for_column_blocks(
             X, center, lambda: None, lambda _, part, b: np.copyto(sums[:, part], weights @ b)
         )
-    axes = np.linalg.qr(sums[:-1].T)[0].T  # also gives directions to those without variance
-    return PrincipalAxes(center + sums[-1], axes, scatters, float(gram.trace()))
+    return PrincipalAxes(
+        center + sums[-1], _as_axes(sums[:-1], scatters), scatters, float(gram.trace())
+    )
 
 
-def _by_products(X: Matrix, count: int, rng: np.random.Generator) -> PrincipalAxes:
-    mean = column_means(X)
-    if sp.issparse(X):
-        transposed = X.T.tocsr()
+def _as_axes(images: Array, scatters: Array) -> Array:
+    """From the centred data's products with its unit scores."""
+    if scatters[-1] > _RESOLVED * scatters[0]:
+        return orthonormal_in_order(images)
+    return np.linalg.qr(images.T)[0].T  # slower, but gives directions to those without variance
 
-        def apply(vectors: Array) -> Array:
-            scores = multiply_rows(X, vectors) - (vectors @ mean)[:, None]
-            return multiply_rows(transposed, scores) - np.outer(scores.sum(axis=1), mean)
 
-    else:
+def _by_dense_products(X: Array, count: int, rng: np.random.Generator) -> PrincipalAxes:
+    mean, total = mean_and_scatter(X)
 
-        def apply(vectors: Array) -> Array:
-            return sum_over_blocks(X, mean, vectors.shape, lambda rows: (vectors @ rows.T) @ rows)
+    def apply(vectors: Array) -> Array:
+        return sum_over_blocks(X, mean, vectors.shape, lambda rows: (vectors @ rows.T) @ rows)
 
-    start = rng.uniform(-1, 1, (count + (2 if sp.issparse(X) else 10), X.shape[1]))
-    scatters, axes, *_ = largest_eigenpairs(apply, start, count, _ACCURACY, SolverOptions())
-    scatters = np.where(scatters > _ACCURACY.noise * scatters[0], scatters, 0)
-    return PrincipalAxes(mean, axes, scatters, total_scatter(X, mean))
+    scatters, axes = _iterate(apply, X.shape[1], count, rng, spare=10, stride=None)
+    return PrincipalAxes(mean, axes, _above_noise(scatters), total)
+
+
+def _by_sparse_products(X: Matrix, count: int, rng: np.random.Generator) -> PrincipalAxes:
+    """Iterates on the shorter side."""
+    (mean, total), (n, width) = mean_and_scatter(X), X.shape
+    rows, columns, ones = as_kernel_rows(X), as_kernel_rows(X.T.tocsr()), np.ones(n)
+
+    def to_scores(lanes: Array) -> Array:
+        scores = multiply_lanes(rows, lanes)
+        scores -= ones @ scores / n
+        return scores
+
+    def apply(vectors: Array) -> Array:
+        if n >= width:
+            return multiply_lanes(columns, to_scores(in_lanes(vectors))).T[: len(vectors)].copy()
+        return to_scores(to_features(vectors)).T[: len(vectors)].copy()
+
+    def to_features(scores: Array) -> Array:
+        return multiply_lanes(columns, in_lanes(scores - scores.mean(axis=1, keepdims=True)))
+
+    scatters, vectors = _iterate(apply, min(n, width), count, rng, spare=6, stride=LANES)
+    scatters = _above_noise(scatters)
+    axes = vectors if n >= width else _as_axes(to_features(vectors).T[:count], scatters)
+    return PrincipalAxes(mean, axes, scatters, total)
+
+
+def _iterate(
+    apply: Operator, size: int, count: int, rng: np.random.Generator, spare: int, stride: int | None
+) -> tuple[Array, Array]:
+    start = rng.uniform(-1, 1, (count + spare, size))
+    return largest_eigenpairs(apply, start, count, _ACCURACY, SolverOptions(), stride=stride)[:2]
+
+
+def _above_noise(scatters: Array) -> Array:
+    return np.where(scatters > _ACCURACY.noise * scatters[0], scatters, 0)
 
 
 def _top_of(
@@ -148,10 +184,10 @@ def _top_of(
     is_single = dtype == np.float32
     if is_single and not (1e-25 < spreads.max() < 1e35 and np.isfinite(gram).all()):
         raise FloatingPointError
-    if len(gram) > DENSE_PER_VECTOR * (count + 4):
-        start = rng.uniform(-1, 1, (count + 4, len(gram)))
-        multiply = partial(combine, rows=gram)
-        values, vectors, *_ = largest_eigenpairs(multiply, start, count, _ACCURACY, SolverOptions())
+    if len(gram) > max(_ALWAYS_DENSE, _DENSE_PER_VECTOR * (count + 4)):
+        values, vectors = _iterate(
+            partial(combine, rows=gram), len(gram), count, rng, spare=4, stride=4
+        )
     else:
         values, vectors = dense_eigenpairs(gram, count)
     if values[: max(rank, 1)][-1] < _RESOLVED * values[0]:

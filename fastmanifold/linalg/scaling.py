@@ -66,8 +66,9 @@ def classical_scaling(
         start[: guess.shape[1]] = guess.T * root
     tol = _KEPT_TOL if squares.is_kept else _STREAMED_TOL
     accuracy = Accuracy(tol, squares.noise / 10)
+    stride = VECTORS if squares.is_kept and guess is None and len(start) > 2 * VECTORS else None
     values, vectors, images, steps = largest_eigenpairs(
-        apply, start, n_components, accuracy, options
+        apply, start, n_components, accuracy, options, stride=stride
     )
     values, scales = positive_spectrum(values, squares.noise)
     # The images, unlike the vectors, are just what the placement gives for a training point.

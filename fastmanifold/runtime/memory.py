@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -45,8 +46,15 @@ def available_memory() -> int:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
-    """Zeros that start on a cache line: a vector load across two lines costs double."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    return _aligned(np.zeros, shape, dtype)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+    return _aligned(np.empty, shape, dtype)
+
+
+def _aligned(allocate: Callable[..., Array], shape: tuple[int, ...], dtype: Any) -> Array:
+    """An array that starts on a cache line: a vector load across two lines costs double."""
+    raw = allocate(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
     skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % _CACHE_LINE
     return np.ndarray(shape, dtype, raw, skip)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.threads import launch, slices
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike
 
 #: Beyond this and its inverse, high powers of distances leave the range of float64.
@@ -36,12 +36,13 @@ def check_matrix(
     if max(X.shape) > MOST_ROWS:
         raise ValueError(f"{name} has shape {X.shape}; the limit is {MOST_ROWS:,} either way.")
     X = _canonical_csr(X) if sp.issparse(X) else read_only(X)
-    largest = _largest_magnitude(X, name, allow_nan)
-    if min_rows > 1 and 0 < largest < 1 / LARGEST_MAGNITUDE:  # new points may lie anywhere
-        raise ValueError(
-            f"The largest magnitude in {name} is {largest:g}; it must reach "
-            f"{1 / LARGEST_MAGNITUDE:g}. Rescale the data."
-        )
+    if X.dtype.kind == "f" and not _is_plainly_in_range(_stored_values(X)):
+        largest = _largest_magnitude(X, name, allow_nan)
+        if min_rows > 1 and 0 < largest < 1 / LARGEST_MAGNITUDE:  # new points may lie anywhere
+            raise ValueError(
+                f"The largest magnitude in {name} is {largest:g}; it must reach "
+                f"{1 / LARGEST_MAGNITUDE:g}. Rescale the data."
+            )
     return X
 
 
@@ -159,26 +160,31 @@ def _refuse_text(X: MatrixLike, name: str) -> None:
                 ) from None
 
 
+def _is_plainly_in_range(values: Array) -> bool:
+    """By the sum of squares, which takes one fast pass."""
+    sums = []
+
+    def add(start: int, stop: int) -> None:
+        sums.append(float(np.vdot(values[start:stop], values[start:stop])))
+
+    launch(add, len(values), cost=values.itemsize / 50)
+    return 1 / LARGEST_MAGNITUDE < sum(sums) < LARGEST_MAGNITUDE
+
+
 def _largest_magnitude(X: Matrix, name: str, allow_nan: bool) -> float:
     """Raises if that is NaN, infinite or past the limit."""
-    values = _stored_values(X)
-    largest = np.zeros(-(-len(values) // _BLOCK_ENTRIES))
+    values, largest = _stored_values(X), 0.0
+    for part in slices(0, len(values), _BLOCK_ENTRIES):
+        magnitudes = np.abs(values[part], dtype=float)
+        is_valid = (magnitudes <= LARGEST_MAGNITUDE) | (allow_nan & np.isnan(magnitudes))
+        if not is_valid.all():
+            position = part.start + int(is_valid.argmin())
+            _refuse_value(values[position], name, _locate(X, position))
+        largest = np.fmax.reduce(magnitudes, initial=largest)
+    return largest
 
-    def scan(begin: int, end: int) -> None:
-        for i in range(begin, end):  # a block is read twice from the cache
-            block = values[i * _BLOCK_ENTRIES :][:_BLOCK_ENTRIES]
-            block = np.where(np.isnan(block), 0, block) if allow_nan else block
-            largest[i] = max(float(block.max()), -float(block.min()))
 
-    launch(scan, len(largest), cost=0.2 * _BLOCK_ENTRIES)
-    if (is_valid := largest <= LARGEST_MAGNITUDE).all():
-        return float(largest.max(initial=0))
-    start = int(is_valid.argmin()) * _BLOCK_ENTRIES
-    magnitudes = np.abs(values[start:][:_BLOCK_ENTRIES], dtype=float)
-    position = start + int(
-        np.argmin((magnitudes <= LARGEST_MAGNITUDE) | (allow_nan & np.isnan(magnitudes)))
-    )
-    value, where = values[position], _locate(X, position)
+def _refuse_value(value: float, name: str, where: str) -> NoReturn:
     if np.isfinite(value):
         raise ValueError(
             f"{name} has {value:g} at {where}; the limit is {LARGEST_MAGNITUDE:g}. "

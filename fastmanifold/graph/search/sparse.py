@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from fastmanifold.graph.metric import Metric, as_kernel_rows
+from fastmanifold.graph.metric import Metric
 from fastmanifold.graph.search.index import PROGRESS_LABEL, Index
 from fastmanifold.kernels.matches import Matches
 from fastmanifold.kernels.sparse_search import LANES, search_sparse, totals_from_zero
+from fastmanifold.linalg.sparse import as_kernel_rows
 from fastmanifold.runtime.threads import launch_with
 from fastmanifold.runtime.types import Array, Matrix
 

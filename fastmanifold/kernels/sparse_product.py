@@ -1,0 +1,49 @@
+"""A sparse matrix times dense vectors, which lie side by side in SIMD lanes."""
+
+import numpy as np
+
+from fastmanifold.kernels.norms import SparseRows
+from fastmanifold.kernels.simd import Vector, load, multiply_add, splat, store
+from fastmanifold.runtime.compile import kernel
+from fastmanifold.runtime.types import Array
+
+LANES = 8
+
+
+@kernel(inline=True)
+def row_product(matrix: SparseRows, row: int, vectors: Array, column: int) -> Vector:
+    """One row times the columns of `vectors` from `column` on."""
+    even = odd = splat(0.0, LANES)
+    for entry in range(np.uint64(matrix.indptr[row]), np.uint64(matrix.indptr[row + 1])):
+        lanes = load(vectors, (matrix.indices[entry], column), LANES)
+        even, odd = odd, multiply_add(lanes, matrix.data[entry], even)  # neither waits for the last
+    return even + odd
+
+
+@kernel
+def multiply_sparse(matrix: SparseRows, vectors: Array, out: Array, start: int, stop: int) -> None:
+    """Rows start:stop of out = matrix @ vectors, both of whole lanes."""
+    for row in range(start, stop):
+        for column in range(0, vectors.shape[1], LANES):
+            store(out, (row, column), row_product(matrix, row, vectors, column))
+
+
+@kernel
+def recur(
+    matrix: SparseRows, factors: tuple[float, ...], latest: Array, out: Array, start: int, stop: int
+) -> None:
+    """A three-term recurrence: out = a matrix @ latest + b latest + c out."""
+    a, b, c = factors
+    for row in range(start, stop):
+        known = load(latest, row, LANES) * b + load(out, row, LANES) * c
+        store(out, row, multiply_add(row_product(matrix, row, latest, 0), a, known))
+
+
+@kernel
+def transpose(rows: Array, out: Array, start: int, stop: int) -> None:
+    """Rows start:stop of out = rows.T, in tiles that stay in the cache; then zeros to their ends."""
+    for first in range(start, stop, 64):
+        stretch = range(np.uint64(first), np.uint64(min(first + 64, stop)))
+        for i in range(out.shape[1]):
+            for j in stretch:
+                out[j, np.uint64(i)] = rows[np.uint64(i), j] if i < len(rows) else 0.0
