@@ -67,7 +67,8 @@ def solve(data, is_root, count, route, **options):
 @pytest.mark.parametrize("count", [2, 50])
 @pytest.mark.parametrize("route", ROUTES)
 def test_every_route_finds_every_eigenvalue(name, is_root, count, route, monkeypatch):
-    monkeypatch.setattr(krylov, "DENSE_PER_VECTOR", 1)
+    for module in krylov, spectrum:
+        monkeypatch.setattr(module, "takes_dense", lambda *_: False)
     (values, vectors, _), matrix = solve(name, is_root, count, route)
     assert_allclose(values, np.linalg.eigvalsh(matrix)[1 : count + 1], rtol=1e-6, atol=1e-13)
     assert_allclose(vectors @ vectors.T, np.eye(count), atol=1e-10)

@@ -54,6 +54,7 @@ def measure(pattern):
                 X = load(name)
             except FileNotFoundError:
                 continue
+            time.sleep(_SETTLE_SECONDS)
             for call, ours, peers in function(X):
                 ours()  # compiles
                 mine = seconds(ours)
@@ -72,10 +73,8 @@ def main(pattern=""):
         print(row[1], flush=True)
         rows.append(row)
     ratios = [ratio for ratio, _ in rows]
-    print(
-        f"\n{len(rows)} ratios, with a median of {statistics.median(ratios):.1f}: "
-        f"{sum(ratio < 1 for ratio in ratios)} below 1, {sum(ratio < 2 for ratio in ratios)} below 2."
-    )
+    below = ", ".join(f"{sum(ratio < limit for ratio in ratios)} below {limit}" for limit in (1, 2))
+    print(f"\n{len(rows)} ratios, with a median of {statistics.median(ratios):.1f}: {below}.")
     print("\n".join(line for _, line in sorted(rows)[:_WORST]))
 
 

@@ -23,6 +23,7 @@ from fastmanifold.runtime.validation import read_only
 _TILE, _SAMPLES_PER_TILE = 96, 8
 _FEWEST_TO_SORT, _MOST_FEATURES_TO_SORT = 20_000, 4
 _MOST_TILE_FEATURES, _MOST_TILE_ENTRIES = 128, 16_000  # of the centres; past these, bounds pay
+_MOST_CACHED_ENTRIES = 1 << 20  # of the points; bounds mostly save reading those
 _BOUND_BYTES = 256 << 20
 
 
@@ -55,11 +56,8 @@ def make_assigner(X: Matrix, k: int, *, reused: bool) -> Assigner:
         return SparseAssigner(X)
     if reused and width <= _MOST_FEATURES_TO_SORT and n >= _FEWEST_TO_SORT and k > 8:
         return SortedTileAssigner(X)
-    if (
-        width <= _MOST_TILE_FEATURES
-        and k * width <= _MOST_TILE_ENTRIES
-        and fits_in_memory(8 * X.size)
-    ):
+    suits_tiles = width <= _MOST_TILE_FEATURES or (reused and X.size <= _MOST_CACHED_ENTRIES)
+    if suits_tiles and k * width <= _MOST_TILE_ENTRIES and fits_in_memory(8 * X.size):
         return TileAssigner(X)
     size = 4 * n * (k + bound_assign.LANES)
     return BoundAssigner(

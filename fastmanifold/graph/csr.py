@@ -72,6 +72,12 @@ def symmetrize(graph: Graph) -> Graph:
     return out
 
 
+def from_given(matrix: Matrix) -> Graph:
+    """The symmetric graph of a validated matrix, in which a one-way edge counts both ways."""
+    graph = from_scipy(matrix)
+    return graph if csr.is_symmetric(graph) else symmetrize(graph)
+
+
 def select_rows(graph: Graph, rows: Array, names: Array | None = None) -> Graph:
     """The given rows of a graph, with each vertex u in them renamed names[u]."""
     names = np.arange(graph.indices.max(initial=0) + 1) if names is None else names

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastmanifold.graph.csr import to_scipy, vertex_count
+from fastmanifold.graph.csr import vertex_count
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.kernels.dijkstra import Search, dijkstra
 from fastmanifold.kernels.dissection import COORDINATES
@@ -11,8 +11,10 @@ from fastmanifold.runtime.types import Array
 
 def find_strides(graph: Graph) -> Array:
     """How far past each vertex a round of the search may go: its mean edge."""
-    n = vertex_count(graph)
-    return to_scipy(graph) @ np.ones(n) / np.maximum(np.diff(graph.indptr), 1)
+    sizes = np.diff(graph.indptr)
+    strides, has_edges = np.zeros(len(sizes)), np.flatnonzero(sizes)
+    strides[has_edges] = np.add.reduceat(graph.lengths, graph.indptr[has_edges]) / sizes[has_edges]
+    return strides
 
 
 class Dijkstra:

@@ -35,6 +35,13 @@ class GaussianKernel:
     edges: Graph  # the weights off the diagonal; if wide, only the bridges'
     is_wide: bool = False
 
+    @property
+    def is_semidefinite(self) -> bool:
+        """As a Gaussian on all pairs of a Euclidean space is, but for the weights left out."""
+        neighborhood = self.neighborhood
+        has_all_pairs = neighborhood.radius is not None and not len(neighborhood.bridges.lengths)
+        return has_all_pairs and neighborhood.vertices.index.metric.is_euclidean
+
     def operator(self) -> Operator:
         """Multiplies rows by the kernel."""
         matrix = csr.to_scipy(self.edges)

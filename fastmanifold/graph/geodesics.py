@@ -52,14 +52,13 @@ def shortest_paths(
         if not sp.issparse(graph):
             graph = np.asarray(graph)
             is_absent = graph == np.inf
-            graph = check_matrix(
-                np.where(is_absent, 0, graph) if is_absent.any() else graph, name="graph"
-            )
-        matrix = check_matrix(sp.csr_array(graph), name="graph")
+            graph = np.where(is_absent, 0, graph) if is_absent.any() else graph
+            graph = sp.csr_array(check_matrix(graph, name="graph"))
+        matrix = check_matrix(graph, name="graph")
         check_distances(matrix, square=True, name="graph")
         vertices = np.arange(matrix.shape[0])
         chosen = vertices if sources is None else check_rows(sources, len(vertices), "sources")
-        return Geodesics(csr.symmetrize(csr.from_scipy(matrix))).rows(chosen, dtype=matrix.dtype)
+        return Geodesics(csr.from_given(matrix)).rows(chosen, dtype=matrix.dtype)
 
 
 class Geodesics:

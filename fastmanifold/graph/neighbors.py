@@ -24,6 +24,7 @@ from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosit
 from fastmanifold.runtime.validation import check_matrix
 
 _CROWD_SAMPLE = 4096
+_HARMLESS_CROWD = 1e7  # features measured, were all rows equal
 
 
 def nearest_neighbors(
@@ -173,6 +174,8 @@ def _surplus_repeats(points: Matrix, most: int) -> Array | None:
     Ties go to the lower index, so those are on no list, yet every copy would measure them all.
     """
     n = points.shape[0]
+    if n * points.size < _HARMLESS_CROWD:
+        return None
     if n > 4 * _CROWD_SAMPLE and first_occurrences(points[evenly_spaced(n, _CROWD_SAMPLE)]) is None:
         return None
     first = first_occurrences(points)

@@ -57,15 +57,13 @@ class RandomWalk:
         edges, scales = self._kernel.edges, self._scales
 
         def entries(rows: slice, part: slice, sizes: Array) -> Array:
-            return (
-                -(scales[rows].repeat(sizes) * scales.take(edges.indices[part]))
-                * edges.lengths[part]
-            )
+            both_scales = scales[rows].repeat(sizes) * scales.take(edges.indices[part])
+            return -both_scales * edges.lengths[part]
 
         diagonal = csr.to_scipy(edges) @ self.loads / self._degrees
-        return Cost(
-            csr.to_scipy(csr.with_diagonal(csr.map_edges(edges, entries), diagonal)), self._null
-        )
+        matrix = csr.to_scipy(csr.with_diagonal(csr.map_edges(edges, entries), diagonal))
+        norm = min(2 * diagonal.max(), 1 + 1e-6 if self._kernel.is_semidefinite else 2)
+        return Cost(matrix, self._null, known_norm=norm)
 
     def _by_products(
         self, count: int, options: SolverOptions, rng: np.random.Generator

@@ -1,6 +1,6 @@
 """Finding repeated rows, exactly or up to rounding."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -65,8 +65,7 @@ def first_occurrences(points: Matrix, tolerance: float = 0.0) -> Array | None:
 
 def fingerprints(points: Matrix) -> Array:
     """Each row's coordinate along one fixed, arbitrary direction: equal for equal rows."""
-    direction = np.random.default_rng(0).normal(size=points.shape[1])
-    direction /= np.linalg.norm(direction)
+    direction = _direction(points.shape[1])
     if sp.issparse(points):
         return points @ direction
     keys = np.empty(len(points))
@@ -74,3 +73,9 @@ def fingerprints(points: Matrix) -> Array:
         partial(project_rows, read_only(points), direction, keys), len(keys), cost=points.shape[1]
     )
     return keys
+
+
+@lru_cache(1)
+def _direction(width: int) -> Array:
+    direction = np.random.default_rng(0).normal(size=width)
+    return direction / np.linalg.norm(direction)

@@ -108,7 +108,7 @@ class Vertices:
 
     @classmethod
     def _of_graph(cls, X: Matrix, metric: Metric) -> "Vertices":
-        graph = csr.symmetrize(csr.from_scipy(X))
+        graph = csr.from_given(X)
         if len(graph.lengths) and not graph.lengths.any():
             raise ValueError("X has 1 distinct row: all its edges have length zero.")
         rows = reverse_cuthill_mckee(csr.to_scipy(graph), symmetric_mode=True)

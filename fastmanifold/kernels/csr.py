@@ -21,6 +21,26 @@ class Graph(NamedTuple):
     lengths: Array
 
 
+@kernel(inline=True)
+def _scramble(x: int) -> int:
+    """The finaliser of SplitMix64."""
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+@kernel
+def is_symmetric(graph: Graph) -> bool:
+    """Whether the edges, which must be distinct, cancel in pairs in a 64-bit checksum."""
+    checksum = np.uint64(0)
+    for v in range(len(graph.indptr) - 1):
+        for edge in range(np.uint64(graph.indptr[v]), np.uint64(graph.indptr[v + 1])):
+            u, length = graph.indices[edge], np.float64(graph.lengths[edge]).view(np.uint64)
+            term = _scramble(_scramble(np.uint64((min(u, v) << 32) + max(u, v) + 1)) + length)
+            checksum += term if u < v else -term
+    return checksum == 0
+
+
 @kernel
 def add_reverse_edges(graph: Graph, out: Graph, cursor: Array, slot: Array) -> None:
     """Write each edge both ways, once, with the lesser of its lengths; loops are dropped.

@@ -11,7 +11,16 @@ from fastmanifold.kernels.blas import blas
 from fastmanifold.kernels.matches import Matches, offer
 from fastmanifold.kernels.norms import Euclidean, row_distance
 from fastmanifold.kernels.rounding import rounding_margin
-from fastmanifold.kernels.simd import bits, first_bit, load, maximum, minimum, store
+from fastmanifold.kernels.simd import (
+    bits,
+    first_bit,
+    load,
+    maximum,
+    minimum,
+    shift_in,
+    splat,
+    store,
+)
 from fastmanifold.kernels.sketch_search import Sketched, squared_reach
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array
@@ -24,7 +33,7 @@ EMPTY = 0x7F800000 << 32  # the key of an infinite bound
 class Shortlists(NamedTuple):
     """For each query, the points with the least lower bounds on half the squared distance."""
 
-    keys: Array  # a zero, then ascending: the bits of a bound, above the point's position
+    keys: Array  # ascending: the bits of a bound, above the point's position
     limits: Array  # each list's last bound; padded by LANES
 
 
@@ -36,12 +45,13 @@ def _bound_of(key: int) -> float:
 @kernel(inline=True)
 def _enter(lists: Shortlists, query: int, bound: float, position: int) -> None:
     """An insertion without branches: each slot takes the median of two old keys and the new."""
-    keys, last = lists.keys, lists.keys.shape[1] - 1
     key = np.int64(max(np.float32(bound).view(np.int32), 0)) << 32 | position
-    lists.limits[query] = _bound_of(min(keys[query, last], max(keys[query, last - 1], key)))
-    for slot in range(last - SLOTS, -1, -SLOTS):
-        before, held = load(keys, (query, slot), SLOTS), load(keys, (query, slot + 1), SLOTS)
-        store(keys, (query, slot + 1), minimum(held, maximum(before, key)))
+    keys, before = lists.keys, splat(np.int64(0), SLOTS)
+    for slot in range(0, keys.shape[1], SLOTS):
+        held = load(keys, (query, slot), SLOTS)
+        store(keys, (query, slot), minimum(held, maximum(shift_in(before, held), key)))
+        before = held
+    lists.limits[query] = _bound_of(keys[np.uint64(query), np.uint64(keys.shape[1] - 1)])
 
 
 @kernel
@@ -107,7 +117,7 @@ def measure_shortlists(
 ) -> None:
     """Offer each list's points, until a bound shows that no other point can be as near."""
     for query in range(start, stop):
-        for slot in range(1, lists.keys.shape[1]):
+        for slot in range(lists.keys.shape[1]):
             key = lists.keys[query, slot]
             if 2 * _bound_of(key) >= squared_reach(queries, query, found.limits[query]):
                 is_sure[query] = True

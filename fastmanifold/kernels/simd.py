@@ -230,6 +230,13 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def shift_in(_: Any, before: Any, x: Any) -> Any:
+    """The last lane of `before`, then all but the last of x."""
+    picks = ir.VectorType(_I32, x.width)(list(range(x.width - 1, 2 * x.width - 1)))
+    return x(before, x), lambda _, b, __, values: b.shuffle_vector(*values, picks)
+
+
+@intrinsic
 def bits(_: Any, mask: Any) -> Any:
     """A mask as an integer with one bit a lane: zero if no lane is set."""
 

@@ -41,7 +41,7 @@ def recur(
 
 @kernel
 def transpose(rows: Array, out: Array, start: int, stop: int) -> None:
-    """Rows start:stop of out = rows.T, in tiles that stay in the cache; then zeros to their ends."""
+    """Rows start:stop of out = rows.T, padded with zeros, in tiles that stay in the cache."""
     for first in range(start, stop, 64):
         stretch = range(np.uint64(first), np.uint64(min(first + 64, stop)))
         for i in range(out.shape[1]):

@@ -30,6 +30,7 @@ class Cost:
     matrix: sp.csr_array
     null: Array  # of unit length
     is_root: bool = False
+    known_norm: float | None = None
 
     @cached_property
     def transposed(self) -> sp.csr_array:
@@ -38,18 +39,14 @@ class Cost:
     @cached_property
     def norm(self) -> float:
         """An upper bound on the largest eigenvalue."""
-        # Gershgorin's bound, under the scaling that is tightest for a Laplacian.
         sides = [self.matrix, self.transposed][: 1 + self.is_root]
-        return math.prod((_magnitudes(side) @ self.null / self.null).max() for side in sides)
+        return self.known_norm or math.prod(
+            np.add.reduceat(np.abs(side.data), side.indptr[:-1]).max() for side in sides
+        )
 
     def apply(self, vectors: Array) -> Array:
         images = multiply_rows(self.matrix, vectors)
         return multiply_rows(self.transposed, images) if self.is_root else images
-
-
-def _magnitudes(matrix: sp.csr_array) -> sp.csr_array:
-    """Unlike `abs`, this does not sort the matrix."""
-    return sp.csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
 
 
 def without(direction: Array, vectors: Array) -> Array:
@@ -72,7 +69,7 @@ def exact_inverse(null: Array, solve: Callable[..., Array], pin: int | None) -> 
 
 
 def rough_inverse(cost: Cost) -> Operator:
-    """Of a root's square, good enough to precondition; ConvergenceError if iterating is hopeless."""
+    """For a root, good enough to precondition. Raises ConvergenceError if that is hopeless."""
     matrix, transposed, null = cost.matrix, cost.transposed, cost.null
     rough = {"rtol": _ROUGH_TOL, "maxiter": _ROUGH_STEPS}
     change, failed = bicgstab(transposed, transposed @ null, rtol=_NULL_TOL, maxiter=_NULL_STEPS)

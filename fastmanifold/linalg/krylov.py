@@ -20,7 +20,6 @@ from fastmanifold.runtime.types import Array
 
 Operator = Callable[[Array], Array]
 
-DENSE_PER_VECTOR = 6  # up to this many times the block's width, a dense solver is faster
 _ALWAYS_DENSE = 100
 _FEWEST_BLOCKS, _MOST_BLOCKS, _BASIS_BYTES = 4, 8, 256 << 20
 _TIE = 1e-8
@@ -61,7 +60,9 @@ class Accuracy(NamedTuple):
 
 
 def takes_dense(options: SolverOptions, size: int, width: int) -> bool:
-    return options.name == "dense" or size <= max(_ALWAYS_DENSE, DENSE_PER_VECTOR * width)
+    """Whether a dense solver was asked for, or is faster than blocks of this width."""
+    largest = max(_ALWAYS_DENSE, min(30 * width, 300 + 4 * width))
+    return options.name == "dense" or size <= largest
 
 
 def largest_eigenpairs(

@@ -38,6 +38,9 @@ def improve_start(
             return products
         remainders = images - combine(projected[new, :used], basis[:used])
         block = orthonormalize(remainders, basis[:used])
+        if len(block) < stride:  # some direction is exhausted, so a new one takes its lane
+            fresh = np.random.default_rng(products).uniform(-1, 1, (stride - len(block), size))
+            block = orthonormalize(np.vstack([block, fresh]), basis[:used])
         is_last = len(block) < stride or products >= most_products
         is_full = used + stride > capacity
         if not (is_last or is_full or products >= due):
@@ -48,7 +51,7 @@ def improve_start(
         residuals = row_norms(rotation[:count, new] @ overlaps(remainders, block))
         limits = allowed(values)[:count]
         if is_last or (residuals <= limits / 2).all():
-            trusted = _before_ties(values[: len(start)], _TIE * limits, stride)
+            trusted = _before_ties(values[: len(start)], limits, stride)
             start[:trusted] = combine(rotation[:trusted], basis[:used])
             return products
         if is_full:
@@ -59,7 +62,11 @@ def improve_start(
 
 
 def _before_ties(values: Array, tolerances: Array, stride: int) -> int:
-    """How many values come before the first `stride` that are equal, of which there may be more."""
+    """How many values come before the first `stride` that are equal, of which there may be more.
+
+    Callers discard what is not positive, so it matters not how many of those are missed.
+    """
     spans = (values[: 1 - stride] - values[stride - 1 :])[: len(tolerances)]
-    tied = np.flatnonzero(spans <= tolerances[: len(spans)])
+    tolerances = tolerances[: len(spans)]
+    tied = np.flatnonzero((spans <= _TIE * tolerances) & (values[: len(spans)] > tolerances))
     return int(tied[0]) if len(tied) else len(values)

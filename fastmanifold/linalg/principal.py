@@ -26,6 +26,7 @@ from fastmanifold.linalg.krylov import (
     SolverOptions,
     dense_eigenpairs,
     largest_eigenpairs,
+    takes_dense,
 )
 from fastmanifold.linalg.sparse import as_kernel_rows, in_lanes, multiply_lanes
 from fastmanifold.runtime.arrays import dense
@@ -35,7 +36,6 @@ from fastmanifold.runtime.types import Array, Matrix
 _FEWEST_FOR_SINGLE = 64  # columns; with fewer, float32 products save no time
 _SINGLE_NOISE, _DOUBLE_NOISE = 1e-7, 1e-15
 _ACCURACY = Accuracy(1e-8, 3e-15)
-_ALWAYS_DENSE, _DENSE_PER_VECTOR = 200, 12  # up to these, a Gram matrix is decomposed directly
 _RESOLVED = 1e-8  # eigenvalues below this share of the largest have lost half their digits
 _GRAM_PER_VECTOR = 150  # a Gram matrix this many times wider than a Krylov block costs the same
 
@@ -184,7 +184,7 @@ def _top_of(
     is_single = dtype == np.float32
     if is_single and not (1e-25 < spreads.max() < 1e35 and np.isfinite(gram).all()):
         raise FloatingPointError
-    if len(gram) > max(_ALWAYS_DENSE, _DENSE_PER_VECTOR * (count + 4)):
+    if not takes_dense(SolverOptions(), len(gram), count + 4):
         values, vectors = _iterate(
             partial(combine, rows=gram), len(gram), count, rng, spare=4, stride=4
         )

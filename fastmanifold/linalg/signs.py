@@ -10,10 +10,9 @@ def column_signs(vectors: Array, rows: Array | None = None) -> Array:
 
     `rows` gives the entries' order, if that is not the stored one.
     """
-    signs = np.ones(vectors.shape[1])
-    for j, column in enumerate(vectors.T):
-        magnitudes = np.abs(column)
-        largest = np.flatnonzero(magnitudes >= magnitudes.max() * (1 - 1e-6))
-        if column[largest[0 if rows is None else rows[largest].argmin()]] < 0:
-            signs[j] = -1
-    return signs
+    magnitudes = np.abs(vectors.T, order="C")
+    is_largest = magnitudes >= magnitudes.max(axis=1, keepdims=True) * (1 - 1e-6)
+    first = is_largest.argmax(axis=1)
+    if rows is not None:
+        first = np.where(is_largest, rows, np.iinfo(rows.dtype).max).argmin(axis=1)
+    return np.where(vectors[first, np.arange(len(first))] < 0, -1.0, 1.0)

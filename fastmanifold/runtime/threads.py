@@ -75,6 +75,9 @@ def launch(
 
     `cost` is a rough number of nanoseconds per item. Chunks start at multiples of `step`.
     """
+    if 0 < count * cost < _SHORTEST_SHARE_NS:
+        task(0, count)
+        return
     threads, chunks = _plan(count, cost, step)
     shared = iter(chunks)
     _run([(task, shared)] * threads, count, label)

@@ -10,7 +10,7 @@ from fastmanifold.kernels import shortlists
 from fastmanifold.kernels.matches import Matches
 from fastmanifold.kernels.shortlists import EMPTY, LANES, SLOTS, Shortlists
 from fastmanifold.kernels.sketch_search import Sketched
-from fastmanifold.runtime.memory import aligned_zeros
+from fastmanifold.runtime.memory import aligned_empty, aligned_zeros
 from fastmanifold.runtime.threads import iterations, launch, launch_with, thread_count
 from fastmanifold.runtime.types import Array
 
@@ -22,11 +22,9 @@ def search_all_pairs(data: Sketched, rows: Array, queries: Sketched, found: Matc
     """Fill the lists of k nearest. Return the queries that near ties leave open, lists emptied."""
     count, width = queries.sketches.shape
     length = found.k + found.k // 8 + 3
-    lists = Shortlists(
-        np.full((count, 1 + length + -length % SLOTS), EMPTY),
-        np.full(count + LANES, np.inf, np.float32),
-    )
-    lists.keys[:, 0] = 0
+    keys = aligned_empty((count, length + -length % SLOTS), np.int64)
+    keys.fill(EMPTY)
+    lists = Shortlists(keys, np.full(count + LANES, np.inf, np.float32))
 
     threads = min(thread_count(), 1 + int(count * data.sketches.size / _PRODUCTS_PER_THREAD))
     if queries is data:
@@ -40,7 +38,7 @@ def search_all_pairs(data: Sketched, rows: Array, queries: Sketched, found: Matc
     buffers = [
         aligned_zeros((height + 1, breadth + -breadth % LANES), np.float32) for _ in range(threads)
     ]
-    cost = height * breadth * (0.3 + width / 100)
+    cost = height * breadth * (0.3 + width / 100) + 100 * found.k * height
     for step in iterations(len(rounds), PROGRESS_LABEL):
         tiles = np.hstack([down[rounds[step - 1][0]], across[rounds[step - 1][1]]])
         task = partial(shortlists.shortlist_tiles, data, queries, queries is data, tiles, lists)
@@ -62,7 +60,7 @@ def _cut(count: int, multiple: int) -> Array:
 
 
 def _round_robin(count: int) -> Iterator[tuple[Array, Array]]:
-    """Each range against itself, then all pairs, in rounds that give a range to one thread alone."""
+    """Each range against itself, then all pairs, in rounds in which no range comes twice."""
     everyone, circle = np.arange(count), count - 1 + count % 2
     yield everyone, everyone
     for turn in range(circle if count > 1 else 0):
