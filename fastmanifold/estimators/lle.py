@@ -8,6 +8,7 @@ import numpy as np
 from fastmanifold.estimators.graph_embedding import GraphEmbedding
 from fastmanifold.graph import csr, lle_cost
 from fastmanifold.graph.closed_groups import connect_lists
+from fastmanifold.graph.connectivity import hops_across
 from fastmanifold.graph.metric import MetricName
 from fastmanifold.graph.neighborhood import build_neighborhood
 from fastmanifold.graph.patches import Grams, NearPairs, distance_grams, feature_grams
@@ -22,7 +23,8 @@ from fastmanifold.runtime.parameters import check_choice, check_integer, check_n
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 
 DEFAULT_NEIGHBORS = 12
-_PRODUCTS = 3000  # about what iterating takes for each eigenvector
+# About what iterating takes for each eigenvector, by the edges that it takes to cross the graph.
+_PRODUCTS_PER_SQUARED_HOP, _FEWEST_PRODUCTS = 7, 300
 _PAIRS_KEPT = 8  # times n_neighbors: enough to hold the pairs within a new point's patch
 
 
@@ -119,15 +121,9 @@ class LocallyLinearEmbedding(GraphEmbedding):
             neighborhood = build_neighborhood(vertices, k)
             lists, core = connect_lists(neighborhood, self.on_disconnected)
             cost = self._cost(lists, _training_grams(vertices), vertices.counts)
-            modes = lowest_modes(
-                cost,
-                neighborhood.graph,
-                self.n_components,
-                options,
-                rng,
-                products=_PRODUCTS,
-                pin=core,
-            )
+            graph, count = neighborhood.graph, self.n_components
+            products = max(_PRODUCTS_PER_SQUARED_HOP * hops_across(graph) ** 2, _FEWEST_PRODUCTS)
+            modes = lowest_modes(cost, graph, count, options, rng, products=products, pin=core)
             coordinates = (modes.vectors / np.sqrt(vertices.counts)).T
             coordinates = coordinates * column_signs(coordinates, vertices.rows)
 

@@ -14,7 +14,7 @@ from fastmanifold.linalg.scaling import block_width
 from fastmanifold.linalg.signs import column_signs
 from fastmanifold.runtime.types import Array
 
-_PRODUCTS_PER_HOP = 12  # about what iterating takes, by the edges that it takes to cross the graph
+_PRODUCTS_PER_HOP = 10  # about what iterating takes, by the edges that it takes to cross the graph
 
 
 class WalkModes(NamedTuple):

@@ -42,12 +42,12 @@ _SHIFTS = (4e-15, 1e-10)
 _SHIFT_NOISE = 3 * _SHIFTS[0]
 _INVERSE_STEPS, _FILTER_ROUNDS = 150, 100
 _FILTER_TOL = 1e-7  # as close as an inverse iteration brings the other route's vectors
-_FACTOR_PRODUCTS = 600  # even on a surface, a factor and its solves take as long as so many
+_FACTOR_PRODUCTS = 350  # even on a surface, a factor and its solves take as long as so many
 _LARGEST_DENSE_FALLBACK = 4000
 _SMALLEST_LEAF = 24
 _LANDMARKS = 5  # for the map that guides the cuts; more barely shrink the separators
 # Multiply-adds of a factor that take as long as one of a sparse product, by each iterative route.
-_STEPS_PER_ROOT_ENTRY, _STEPS_PER_FILTER_ENTRY = 25, 2
+_STEPS_PER_ROOT_ENTRY, _STEPS_PER_FILTER_ENTRY = 25, 3
 
 
 class Modes(NamedTuple):

@@ -22,7 +22,7 @@ class Graph(NamedTuple):
 
 
 @kernel(inline=True)
-def _scramble(x: int) -> int:
+def _scramble(x: np.uint64) -> np.uint64:
     """The finaliser of SplitMix64."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

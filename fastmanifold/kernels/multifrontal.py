@@ -142,7 +142,7 @@ def factor_nodes(
         for first in range(0, own, PANEL):
             solve_panel(fronts, factor, node, first, front, pivots)
             rest = size - min(first + PANEL, own)
-            update_front(fronts, factor, node, first, front, np.int64(0), rest)
+            update_front(fronts, factor, node, first, front, 0, rest)
 
 
 @kernel(inline=True)

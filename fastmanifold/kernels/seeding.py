@@ -9,6 +9,7 @@ from fastmanifold.kernels.simd import (
     Vector,
     bits,
     first_bit,
+    lane_sum,
     load,
     maximum,
     minimum,
@@ -21,6 +22,7 @@ from fastmanifold.runtime.compile import by_type, kernel
 from fastmanifold.runtime.types import Array
 
 BLOCK = 64  # rows
+_WIDTH = 16
 _FEWEST_FOR_ROWS = 32  # features; with so many, lanes do better along a row than across the trials
 
 
@@ -36,6 +38,21 @@ class Seeding(NamedTuple):
     winner: Array  # its lane and its row
 
 
+@kernel(inline=True)
+def _rough_total(points: Array, i: int, j: int) -> float:
+    """In the data's own precision, which is enough to choose by and saves widening float32."""
+    width = points.shape[1]
+    rest, even = width - width % _WIDTH, load(points, i, _WIDTH) * 0
+    odd = even
+    for feature in range(0, rest, _WIDTH):
+        gaps = load(points, (i, feature), _WIDTH) - load(points, (j, feature), _WIDTH)
+        even, odd = odd, multiply_add(gaps, gaps, even)
+    total = np.float64(lane_sum(even + odd))
+    for feature in range(np.uint64(rest), np.uint64(width)):
+        total += (points[i, feature] - points[j, feature]) ** 2
+    return total if 1e-30 < total < 1e30 else row_total(points, i, points, j, Euclidean(2.0))
+
+
 def _sparse_totals(points: Rows, row: int, seeding: Seeding, scratch: Array) -> Vector:
     own = 0.0
     for entry in range(points.indptr[row], points.indptr[row + 1]):
@@ -49,11 +66,11 @@ def _totals(points: Rows, row: int, seeding: Seeding, scratch: Array) -> Vector:
     """The squared distances from a row to the trials."""
     if points.shape[1] >= _FEWEST_FOR_ROWS:
         for lane in range(len(seeding.trials)):
-            scratch[lane] = row_total(points, row, points, seeding.trials[lane], Euclidean(2.0))
+            scratch[lane] = _rough_total(points, row, seeding.trials[lane])
         return load(scratch, 0, LANES)
     totals = splat(0.0, LANES)
     for feature in range(points.shape[1]):
-        gaps = load(seeding.tile, feature, LANES) - points[np.uint64(row), feature]
+        gaps = load(seeding.tile, feature, LANES) - points[row, feature]
         totals = multiply_add(gaps, gaps, totals)
     return totals
 
@@ -87,8 +104,8 @@ def try_trials(points: Rows, seeding: Seeding, start: int, stop: int) -> None:
     for block in range(start, stop):
         _adopt_winner(points, seeding, block)
         costs, end = splat(0.0, LANES), min((block + 1) * BLOCK, len(seeding.weights))
-        for row in range(np.uint64(block * BLOCK), np.uint64(end)):
-            totals = _totals(points, np.int64(row), seeding, seeding.costs[block])
+        for row in range(max(block * BLOCK, 0), end):  # so no index is tested for its sign
+            totals = _totals(points, row, seeding, seeding.costs[block])
             seeding.gains[row] = bits(totals < seeding.closest[row])
             costs = multiply_add(minimum(totals, seeding.closest[row]), seeding.weights[row], costs)
         store(seeding.costs, block, costs)

@@ -38,14 +38,14 @@ class Shortlists(NamedTuple):
 
 
 @kernel(inline=True)
-def _bound_of(key: int) -> float:
+def _bound_of(key: int) -> np.float32:
     return np.int32(key >> 32).view(np.float32)
 
 
 @kernel(inline=True)
 def _enter(lists: Shortlists, query: int, bound: float, position: int) -> None:
     """An insertion without branches: each slot takes the median of two old keys and the new."""
-    key = np.int64(max(np.float32(bound).view(np.int32), 0)) << 32 | position
+    key = maximum(np.int64(np.float32(bound).view(np.int32)), 0) << 32 | position
     keys, before = lists.keys, splat(np.int64(0), SLOTS)
     for slot in range(0, keys.shape[1], SLOTS):
         held = load(keys, (query, slot), SLOTS)

@@ -54,7 +54,7 @@ def project(
         return (products - axes @ (mean - shift)).astype(dtype, copy=False)
     out, columns = np.empty((len(X), len(axes)), dtype), axes.astype(dtype, copy=False).T
     # Near the origin, centring the few products loses no more than centring the rows would.
-    is_near = X.dtype == dtype and mean @ mean < (_NEAR * spread) ** 2
+    is_near = mean @ mean < (_NEAR * spread) ** 2
     center = None if is_near else mean.astype(dtype)
     remainder = axes.astype(dtype, copy=False) @ (mean - (0 if center is None else center)).astype(
         dtype

@@ -99,7 +99,7 @@ def largest_eigenpairs(
     if stride and options.name == "auto" and width >= stride and most > 1:
         start, capacity = start.copy(), min(_capacity(width, size), 3 * count + 16 * stride)
         require_basis(capacity, size, count)
-        budget = (most - 1) * width
+        budget = most // 2 * width
         products = improve_start(apply, start, count, accuracy.allowed, stride, capacity, budget)
         taken = min(products // width, most - 1)
     pairs = _block_krylov(apply, start, count, accuracy, range(taken + 1, most + 1), precondition)

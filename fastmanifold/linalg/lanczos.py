@@ -37,10 +37,7 @@ def improve_start(
         if not np.isfinite(projected[new]).all():
             return products
         remainders = images - combine(projected[new, :used], basis[:used])
-        block = orthonormalize(remainders, basis[:used])
-        if len(block) < stride:  # some direction is exhausted, so a new one takes its lane
-            fresh = np.random.default_rng(products).uniform(-1, 1, (stride - len(block), size))
-            block = orthonormalize(np.vstack([block, fresh]), basis[:used])
+        block = _next_block(remainders, basis[:used], seed=products)
         is_last = len(block) < stride or products >= most_products
         is_full = used + stride > capacity
         if not (is_last or is_full or products >= due):
@@ -59,6 +56,19 @@ def improve_start(
             combine(rotation[:kept], basis[:used], out=basis[:kept])
             projected[:kept, :kept], used = np.diag(values[:kept]), kept
         due = products + min(used // 4, 20 * used**2 // size)  # so that eigh takes a small share
+
+
+def _next_block(remainders: Array, basis: Array, seed: int) -> Array:
+    """Short only if the whole space is spanned."""
+    block = orthonormalize(remainders, basis)
+    # First come directions that far larger ones drowned, then new ones for those exhausted.
+    for is_exhausted in False, True:
+        if missing := len(remainders) - len(block):
+            rows = (
+                np.random.default_rng(seed).random(remainders.shape) if is_exhausted else remainders
+            )
+            block = np.vstack([block, orthonormalize(rows, np.vstack([basis, block]))[-missing:]])
+    return block
 
 
 def _before_ties(values: Array, tolerances: Array, stride: int) -> int:

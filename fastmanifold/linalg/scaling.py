@@ -13,6 +13,7 @@ from fastmanifold.runtime.types import Array
 
 # A product that recomputes every distance is dear, and 1e-5 already leaves a disparity under 1e-10.
 _KEPT_TOL, _STREAMED_TOL = 1e-8, 1e-5
+_DENSE_PER_VECTOR = 16  # more than usual, since eigenvalues after the first few tend to crowd
 _SMALL = 1500  # up to this size, products cost less than handling a wide block
 
 
@@ -66,6 +67,8 @@ def classical_scaling(
         start[: guess.shape[1]] = guess.T * root
     tol = _KEPT_TOL if squares.is_kept else _STREAMED_TOL
     accuracy = Accuracy(tol, squares.noise / 10)
+    if options.name == "auto" and squares.size <= _DENSE_PER_VECTOR * len(start):
+        options = options._replace(name="dense")
     stride = VECTORS if squares.is_kept and guess is None and len(start) > 2 * VECTORS else None
     values, vectors, images, steps = largest_eigenpairs(
         apply, start, n_components, accuracy, options, stride=stride

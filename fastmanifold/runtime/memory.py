@@ -56,5 +56,5 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
 def _aligned(allocate: Callable[..., Array], shape: tuple[int, ...], dtype: Any) -> Array:
     """An array that starts on a cache line: a vector load across two lines costs double."""
     raw = allocate(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % _CACHE_LINE
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _CACHE_LINE
     return np.ndarray(shape, dtype, raw, skip)

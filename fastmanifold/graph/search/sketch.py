@@ -96,10 +96,10 @@ class SketchIndex(Index):
 
     def _make_group(self) -> Group:
         return Group(
-            guides=aligned_zeros((_GUIDE_WIDTH, GROUP), np.float32),
+            guides=aligned_zeros((self._own.guides.shape[1], GROUP), np.float32),
             reach=aligned_zeros((GROUP,), np.float32),
             members=np.empty(GROUP, np.int64),
-            sketches=aligned_zeros((GROUP, self.sketched.sketches.shape[1]), np.float32),
+            sketches=aligned_zeros((GROUP, self._own.sketches.shape[1]), np.float32),
             thresholds=aligned_zeros((GROUP,), np.float32),
             products=aligned_zeros((_LEAF, GROUP), np.float32),
             stack=np.empty(GROUP + 64, np.int64),
