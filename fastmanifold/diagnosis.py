@@ -50,10 +50,8 @@ def diagnostics(model: Any, *, n_edges: int = 20) -> Diagnostics:
     if not isinstance(model, Isomap):
         return found
     Y, rng = model.embedding_, np.random.default_rng(0)
-    sources, targets = (
-        rng.integers(len(Y), size=_SOURCES),
-        rng.integers(len(Y), size=(_SOURCES, _TARGETS)),
-    )
+    sources = rng.integers(len(Y), size=_SOURCES)
+    targets = rng.integers(len(Y), size=(_SOURCES, _TARGETS))
     edges, scores = model.suspect_edges(n_edges)
     return replace(
         found,

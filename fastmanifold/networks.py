@@ -116,11 +116,9 @@ def run(
     """The network's output for all rows, after that of each layer if `every_layer`."""
     # In float64, a row's result does not depend on its batch. A user's module may not take that.
     precision = torch.float64 if isinstance(network, Perceptron) else torch.float32
-    network, seen, outputs = (
-        copy.deepcopy(network).to(precision),
-        list[torch.Tensor](),
-        list[Array](),
-    )
+    network = copy.deepcopy(network).to(precision)
+    seen = list[torch.Tensor]()
+    outputs = list[Array]()
     for layer in network.children() if every_layer else ():
         layer.register_forward_hook(lambda _, __, output: seen.append(output))
     size = int(np.clip(_STAGED_ENTRIES // read(slice(1)).shape[1], 16, 2048))

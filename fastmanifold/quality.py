@@ -18,7 +18,7 @@ from fastmanifold.graph.ranks import neighbor_ranks
 from fastmanifold.graph.vertices import Vertices
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.parameters import check_flag, check_integer, check_seed
-from fastmanifold.runtime.threads import execution, launch_with, slices
+from fastmanifold.runtime.threads import execution, launch_sum, slices
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.validation import check_matrix
 
@@ -123,10 +123,8 @@ def stress(
                     sums[i] -= np.vdot(block[:own], block[:own])
 
         cost = len(Y) * measure.pair_cost(points.shape[1]) / (1 + takes_all)
-        parts = launch_with(
-            lambda: np.zeros(2), add, len(rows), cost=cost, step=_BLOCK_ROWS, label="Stress"
-        )
-    raw, spread = np.sum(parts, axis=0) / len(rows) * len(Y) / 2
+        sums = launch_sum((2,), add, len(rows), cost=cost, step=_BLOCK_ROWS, label="Stress")
+    raw, spread = sums / len(rows) * len(Y) / 2
     if not normalized:
         return float(raw)
     return float(np.sqrt(raw / spread)) if spread else np.inf if raw else 0.0

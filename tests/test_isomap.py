@@ -207,7 +207,7 @@ class TestLandmarks:
         assert_close(model.fit_transform(ROLL * scale) / scale**2, model.fit_transform(ROLL), 1e-4)
 
     def test_too_few_fall_back_to_exact(self, monkeypatch, rng):
-        monkeypatch.setattr("fastmanifold.graph.geodesic_scaling.MOST_EXACT_POINTS", 100)
+        monkeypatch.setattr("fastmanifold.graph.geodesic_solver.MOST_EXACT_POINTS", 100)
         X = rng.normal(size=(1600, 30))
         model = fm.Isomap().fit(X)
         assert model.landmarks_ is None

@@ -91,10 +91,8 @@ def test_restarts_keep_the_best(init):
 
 def test_an_empty_cluster_is_reseeded_as_in_scikit_learn():
     start = np.r_[BLOB[:3], [[1e6, 0, 0]]]
-    ours, theirs = (
-        fm.KMeans(4, init=start).fit(BLOB),
-        sklearn.cluster.KMeans(4, init=start).fit(BLOB),
-    )
+    ours = fm.KMeans(4, init=start).fit(BLOB)
+    theirs = sklearn.cluster.KMeans(4, init=start).fit(BLOB)
     assert_allclose(ours.cluster_centers_, theirs.cluster_centers_)
 
 

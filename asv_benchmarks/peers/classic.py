@@ -24,10 +24,8 @@ def lloyd_row(data, X, target):
         lambda: IntelKMeans(**options).fit(X),
     )
     name, peer = fastest(["scikit-learn", "faiss", "scikit-learn-intelex"], peers)
-    work, error = (
-        f"k-means, {data}, 100 given centres, 50 steps",
-        abs(ours.result / peers[0].result - 1),
-    )
+    work = f"k-means, {data}, 100 given centres, 50 steps"
+    error = abs(ours.result / peers[0].result - 1)
     return Row(work, name, peer.seconds, ours.seconds, target, "inertia", error, 1e-4)
 
 

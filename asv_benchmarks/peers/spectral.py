@@ -81,10 +81,8 @@ def diffusion_curve():
     )
     model = fm.DiffusionMap(5, epsilon=epsilon, alpha=0, n_neighbors=63)
     ours, peer = race(lambda: model.fit_transform(X), lambda: other.fit_transform(X))
-    work, error = (
-        "Diffusion map, S-curve, 30,000, 5 components, 63 neighbours",
-        angle(ours.result, peer.result),
-    )
+    work = "Diffusion map, S-curve, 30,000, 5 components, 63 neighbours"
+    error = angle(ours.result, peer.result)
     yield Row(work, "pydiffmap", peer.seconds, ours.seconds, 8, "angle", error, 1e-4)
 
 

@@ -69,10 +69,8 @@ class Job:
 
 def search_once(jobs: list[Job], threads: int | None) -> SharedSearch | None:
     """None on any failure, which each job will then meet and report by itself."""
-    model, k = (
-        jobs[0].estimator,
-        max(int(job.estimator.n_neighbors or _DEFAULT_NEIGHBORS) for job in jobs),
-    )
+    model = jobs[0].estimator
+    k = max(int(job.estimator.n_neighbors or _DEFAULT_NEIGHBORS) for job in jobs)
     with suppress(Exception), execution(threads, verbose=False):
         X, metric = check_points(jobs[0].read().X, model.metric, model.p, model.metric_params)
         return Vertices.of(X, metric, k).search_to_share(k)
@@ -87,10 +85,8 @@ def run_job(job: Job, threads: int | None) -> Record:
             warnings.simplefilter("always")
             model, data = _for_worker(job.estimator, threads), job.read()
             _, record.embedding, record.seconds, record.quality = run_trial(model, data.X)
-        record.warnings, record.dropped_rows = (
-            [str(w.message) for w in caught],
-            data.dropped.tolist(),
-        )
+        record.warnings = [str(w.message) for w in caught]
+        record.dropped_rows = data.dropped.tolist()
         record.columns = data.columns
     except Exception as error:
         record.error = f"{type(error).__name__}: {error}"

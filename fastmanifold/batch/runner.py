@@ -138,10 +138,8 @@ def _run_jobs(jobs: dict[int, Job], workers: Workers) -> Iterator[tuple[int, Rec
             sweeps[job.dataset, kind].append(i)
     groups = [members for members in sweeps.values() if len(members) > 1]
     shared = {i for members in groups for i in members}
-    wave, size = (
-        {i: job for i, job in jobs.items() if i not in shared},
-        _SEARCHES_PER_WORKER * workers.count,
-    )
+    wave = {i: job for i, job in jobs.items() if i not in shared}
+    size = _SEARCHES_PER_WORKER * workers.count
     for first in range(0, max(len(groups), 1), size):
         due = groups[first : first + size]
         for g, search in workers.run(search_once, [[jobs[i] for i in members] for members in due]):

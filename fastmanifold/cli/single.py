@@ -46,10 +46,8 @@ def embed(options: argparse.Namespace) -> None:
 def transform(options: argparse.Namespace) -> None:
     _check_files(options, [options.data, options.model], None)
     model, columns = read_model(options.model)
-    columns, reading = (
-        columns or list(getattr(model, "feature_names_in_", [])),
-        read_options(options),
-    )
+    columns = columns or list(getattr(model, "feature_names_in_", []))
+    reading = read_options(options)
     are_named = not all(name.isdigit() for name in columns)  # positions shift with an extra column
     if are_named and not reading.columns and options.data.suffix.lower() in TABLE_SUFFIXES:
         reading = replace(reading, columns=tuple(columns))

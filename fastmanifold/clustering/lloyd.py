@@ -23,7 +23,7 @@ def lloyd(
     n, width = X.shape
     points, labels, previous = as_kernel_rows(X), assigner.blank_labels(), assigner.blank_labels()
     moved, origins = np.empty((2, n + 1), np.int32)
-    sums = Sums(np.zeros((k, width + 1)), np.zeros((k, width + 1)), np.zeros(k, np.int64))
+    sums = Sums(*np.zeros((2, k, width + 2)))
     share = -(-k // thread_count()) if X.size >= _FEWEST_FEATURES_TO_SHARE * n else k
 
     def move(sums: Sums, rows: Array, old: Array, new: Array) -> None:
@@ -35,9 +35,9 @@ def lloyd(
         assigner.assign(centers, labels)
         count = list_moves(labels, previous, moved, origins)
         move(sums, moved[:count], origins[:count], labels.take(moved[:count]))
-        current = sums
-        if not sums.counts.all():  # an empty cluster takes over a point that is far from its centre
-            rows, empty = _farthest_rows(X, weights, centers, labels[:n], sums.counts)
+        current, counts = sums, sums.values[:, -1]
+        if not counts.all():  # an empty cluster takes over a point that is far from its centre
+            rows, empty = _farthest_rows(X, weights, centers, labels[:n], counts)
             current = Sums(*(array.copy() for array in sums))
             move(current, rows, labels[rows], empty)
         before, centers = centers, np.empty_like(centers)

@@ -23,14 +23,12 @@ def random_rows(X: Matrix, weights: Array, k: int, rng: np.random.Generator) -> 
 def kmeans_plus_plus(X: Matrix, weights: Array, k: int, rng: np.random.Generator) -> Array:
     """Arthur and Vassilvitskii's greedy rule: of a few rows drawn by squared distance, the best."""
     (n, width), n_trials = X.shape, min(2 + int(np.log(k)), LANES)
-    points, blocks = (
-        as_kernel_rows(shift_full_columns(X)[0] if sp.issparse(X) else X),
-        -(-n // BLOCK),
-    )
+    points = as_kernel_rows(shift_full_columns(X)[0] if sp.issparse(X) else X)
+    blocks = -(-n // BLOCK)
     seeding = Seeding(
         weights,
         closest=np.full(n, np.inf),
-        gains=np.zeros(blocks * BLOCK, np.uint8),
+        gains=aligned_zeros((blocks * BLOCK,), np.uint8),
         costs=aligned_zeros((blocks, LANES)),
         trials=np.zeros(n_trials, np.int64),
         tile=aligned_zeros((width + 1, LANES)),

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmanifold.estimators.base import Embedding
 from fastmanifold.graph.all_pairs import direct_distances, map_distances
-from fastmanifold.graph.inputs import check_points, conform_queries
+from fastmanifold.graph.inputs import check_component_count, check_points, conform_queries
 from fastmanifold.graph.metric import MetricName
 from fastmanifold.linalg.centering import project
 from fastmanifold.linalg.krylov import SolverOptions
@@ -73,10 +73,7 @@ class ClassicalMDS(Embedding):
             options = SolverOptions(self.eigen_solver, self.tol, self.max_iter).checked()
             rng = check_seed(self.random_state)
             X, self._metric = check_points(X, self.metric, self.p, self.metric_params)
-            if self.n_components > X.shape[0]:
-                raise ValueError(
-                    f"n_components={self.n_components} is too many: X has {X.shape[0]} rows."
-                )
+            check_component_count(self.n_components, X.shape[0])
             if self._metric.is_euclidean:
                 embedding = self._fit_axes(X, rng)
             else:

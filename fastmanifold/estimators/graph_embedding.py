@@ -9,7 +9,12 @@ import scipy.sparse as sp
 
 from fastmanifold.estimators.base import Embedding
 from fastmanifold.graph import csr
-from fastmanifold.graph.inputs import NEIGHBOR_ALGORITHMS, check_points, conform_queries
+from fastmanifold.graph.inputs import (
+    NEIGHBOR_ALGORITHMS,
+    check_component_count,
+    check_points,
+    conform_queries,
+)
 from fastmanifold.graph.metric import MetricName
 from fastmanifold.graph.neighborhood import Neighborhood
 from fastmanifold.graph.patches import interpolate
@@ -142,10 +147,9 @@ class GraphEmbedding(Embedding):
             vertices = Vertices.of(X, metric, k)
         else:
             vertices = Vertices.weighted(X, metric, k, check_weights(weights, X.shape[0]))
-        if self.n_components > len(vertices) - self._drops_constant:
-            raise ValueError(
-                f"n_components={self.n_components} is too many for {len(vertices)} distinct rows."
-            )
+        check_component_count(
+            self.n_components, len(vertices), spare=self._drops_constant, rows="distinct rows"
+        )
         k = vertices.neighbor_count(self.n_neighbors, default_neighbors)
         if self.neighbors_algorithm == "approximate" and uses_lists:
             vertices.find_approximate_lists(k, self.random_state)

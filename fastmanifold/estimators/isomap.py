@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from fastmanifold.estimators.graph_embedding import GraphEmbedding
-from fastmanifold.graph.geodesic_scaling import scale_geodesics
+from fastmanifold.graph.geodesic_solver import scale_geodesics
 from fastmanifold.graph.metric import MetricName
 from fastmanifold.graph.neighborhood import build_neighborhood
 from fastmanifold.graph.short_circuits import rank_short_circuits

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmanifold.estimators.base import Embedding
 from fastmanifold.graph.all_pairs import direct_distances, map_distances
-from fastmanifold.graph.inputs import check_points, conform_queries
+from fastmanifold.graph.inputs import check_component_count, check_points, conform_queries
 from fastmanifold.graph.metric import Metric, MetricName
 from fastmanifold.graph.missing import fill_missing, pair_weights
 from fastmanifold.linalg.krylov import SolverOptions
@@ -127,10 +127,8 @@ class MDS(Embedding):
             for start in self._starts(distances, init):
                 solution = problem.solve(start, self.max_iter, self.eps)
                 if best is None or solution.stress < best.stress:
-                    best, self._knots = (
-                        solution,
-                        problem.knots() if isinstance(problem, OrderedPairs) else None,
-                    )
+                    best = solution
+                    self._knots = problem.knots() if isinstance(problem, OrderedPairs) else None
             assert best is not None
 
             self._anchors, self.raw_stress_, self.normalized_stress_, self.n_iter_ = best
@@ -139,10 +137,8 @@ class MDS(Embedding):
             )
             self.stress_ = self.normalized_stress_ if normalize else self.raw_stress_
             self.embedding_ = best.embedding.astype(X.dtype, order="C")
-            self._metric, self._points = (
-                metric,
-                (points[:0] if metric.is_precomputed else points).copy(),
-            )
+            self._metric = metric
+            self._points = (points[:0] if metric.is_precomputed else points).copy()
         return self
 
     def fit_transform(
@@ -198,8 +194,7 @@ class MDS(Embedding):
     ) -> tuple[StressProblem, SquaredDistances]:
         """The problem, and all distances for its classical start."""
         n = points.shape[0]
-        if self.n_components > n:
-            raise ValueError(f"n_components={self.n_components} is too many for {n} rows.")
+        check_component_count(self.n_components, n)
         has_gaps = metric.is_precomputed and np.isnan(points.max())
         if weights is None and not has_gaps and self.metric_mds:
             distances = SquaredDistances(direct_distances(points, metric))

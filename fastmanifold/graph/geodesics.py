@@ -20,6 +20,7 @@ from fastmanifold.runtime.validation import check_distances, check_matrix, check
 
 PROGRESS_LABEL = "Shortest paths"
 _FEWEST_FOR_HIERARCHY = 1500  # vertices; below this it saves nothing
+_SEARCH_BYTES = 22  # a vertex
 _HIERARCHY_COST = 128  # building one takes about as long as this many single searches
 _SPARSEST_SOURCES = 1 / 16  # share of the vertices; sweeps from scattered sources settle slowly
 
@@ -102,7 +103,14 @@ class Geodesics:
                 out[i] = searcher.distances if targets is None else searcher.distances[targets]
 
         cost = 2.0 * len(self.graph.indices) + self.size
-        launch_with(self.searcher, search, len(sources), cost=cost, label=PROGRESS_LABEL)
+        launch_with(
+            self.searcher,
+            search,
+            len(sources),
+            cost=cost,
+            label=PROGRESS_LABEL,
+            scratch_bytes=_SEARCH_BYTES * self.size,
+        )
         return out
 
     def all_pairs(self) -> PanelSource:
@@ -168,6 +176,11 @@ def _sweep_from(sweeper: Sweeper, seeds: Graph, use: Callable[[Array, Array], No
             use(order[first : first + SOURCES], sweep(seeds, first, 0))
 
     launch_with(
-        sweeper.make_sweep, run, len(order), cost=sweeper.cost / SOURCES, step=SOURCES,
-        label=PROGRESS_LABEL, scratch_bytes=sweeper.scratch_bytes,
-    )  # fmt: skip
+        sweeper.make_sweep,
+        run,
+        len(order),
+        cost=sweeper.cost / SOURCES,
+        step=SOURCES,
+        label=PROGRESS_LABEL,
+        scratch_bytes=sweeper.scratch_bytes,
+    )

@@ -56,6 +56,15 @@ def check_neighbor_count(
         )
 
 
+def check_component_count(count: int, n_rows: int, *, spare: int = 0, rows: str = "rows") -> None:
+    """`spare` eigenvectors are not coordinates."""
+    if count > n_rows - spare:
+        raise ValueError(
+            f"n_components={count} is too many: X has {n_rows} {rows}. "
+            f"Use at most {n_rows - spare}."
+        )
+
+
 def _check_precomputed(X: Matrix, name: str, *, square: bool, accept_graph: bool) -> None:
     if sp.issparse(X) and not accept_graph:
         raise ValueError(f"This needs dense precomputed distances, but {name} is a sparse graph.")

@@ -130,10 +130,8 @@ def _assembled(
         blocks *= np.repeat(counts, sizes**2)
     places = np.arange(len(patches.indices)) - np.repeat(patches.indptr[:-1], sizes)
     seats = csr.from_scipy(csr.to_scipy(patches._replace(lengths=places)).T.tocsr())
-    source, row_sizes = (
-        Patches(patches.indptr, patches.indices, starts, blocks),
-        np.empty(n, np.int64),
-    )
+    source = Patches(patches.indptr, patches.indices, starts, blocks)
+    row_sizes = np.empty(n, np.int64)
 
     def assemble(indptr: Array) -> Graph:
         out = Graph(indptr, np.empty(indptr[-1], np.int32), np.zeros(indptr[-1]))

@@ -17,7 +17,7 @@ from fastmanifold.graph.metric import Metric, MetricName
 from fastmanifold.graph.radius import radius_edges
 from fastmanifold.graph.repeats import first_occurrences
 from fastmanifold.graph.search import build_index
-from fastmanifold.runtime.arrays import evenly_spaced, take_rows
+from fastmanifold.runtime.arrays import converted, evenly_spaced, take_rows
 from fastmanifold.runtime.parameters import check_choice, check_integer, check_number
 from fastmanifold.runtime.threads import execution
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
@@ -67,7 +67,7 @@ def nearest_neighbors(
         distances, rows = _nearest(
             X, measure, n_neighbors, queries, neighbors_algorithm, random_state
         )
-        return distances.astype(X.dtype, copy=False), rows.astype(np.intp)
+        return converted(distances, X.dtype), converted(rows, np.intp)
 
 
 def knn_graph(

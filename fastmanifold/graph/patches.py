@@ -87,11 +87,9 @@ def interpolate(known: Array, values: Matrix, queries: Array) -> Array:
     """
     k = min(len(known), 2 * known.shape[1] + 8)
     distances, lists = build_index(known, Metric.resolve(known, "euclidean")).nearest(k, queries)
-    grams_of, weights, rows = (
-        feature_grams(queries, known),
-        np.empty(lists.shape),
-        np.arange(len(lists)),
-    )
+    grams_of = feature_grams(queries, known)
+    weights = np.empty(lists.shape)
+    rows = np.arange(len(lists))
 
     def fit(part: slice) -> None:
         grams, reach = grams_of(rows[part], lists[part]), distances[part, -1:] ** 2

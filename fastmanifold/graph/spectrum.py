@@ -7,6 +7,7 @@
 """
 
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -116,6 +117,10 @@ class _Solver:
         self.accuracy = Accuracy(options.tol or _TOL, noise, cost.norm)
         self.dissection: Dissection | None = None
 
+    @cached_property
+    def _coordinates(self) -> Array:
+        return geodesic_coordinates(Dijkstra(self.graph, find_strides(self.graph)), _LANDMARKS)
+
     def directly(self, start: Array, precondition: Operator | None) -> Modes:
         """As the largest eigenpairs of minus the cost, with the null vector moved far off."""
         cost = self.cost
@@ -143,10 +148,7 @@ class _Solver:
         largest = (
             (affordable / 3) ** (1 / 3) if affordable < np.inf else (available_memory() / 48) ** 0.5
         )
-        coordinates = geodesic_coordinates(
-            Dijkstra(self.graph, find_strides(self.graph)), _LANDMARKS
-        )
-        found = dissect(pattern, coordinates, leaf, int(largest))
+        found = dissect(pattern, self._coordinates, leaf, int(largest))
         if found is None or found.work > affordable:
             return False
         if fits_in_memory(1.2 * factor_bytes(found, is_symmetric=not self.cost.is_root)):

@@ -60,11 +60,9 @@ def export_graph_model(model: Any) -> State:
 
 
 def restore_graph_model(model: Any, state: State) -> Numbering:
-    metric, rows, features = (
-        restore_metric(state["metric"]),
-        state["vertex_rows"],
-        state["features"],
-    )
+    metric = restore_metric(state["metric"])
+    rows = state["vertex_rows"]
+    features = state["features"]
     if metric.is_precomputed:
         order = np.arange(len(rows))
         index = build_index(np.empty((0, len(state["vertex_of_row"]))), metric, rows)

@@ -71,11 +71,9 @@ def _export_isomap(model: Any) -> State:
 
 def _restore_isomap(model: Any, state: State) -> None:
     numbering = restore_graph_model(model, state)
-    graph, vertices, landmarks = (
-        model._neighborhood.graph,
-        model._neighborhood.vertices,
-        model.landmarks_,
-    )
+    graph = model._neighborhood.graph
+    vertices = model._neighborhood.vertices
+    landmarks = model.landmarks_
     coefficients, offset = state["placement"]
     placement = Placement(
         numbering.rows(coefficients) if landmarks is None else coefficients, offset
@@ -118,10 +116,8 @@ def _restore_diffusion(model: Any, state: State) -> None:
     model._kernel = GaussianKernel(
         model._neighborhood, model.epsilon_, reach, edges, state["is_wide"]
     )
-    model._functions, model._loads = (
-        numbering.rows(state["functions"]),
-        numbering.rows(state["loads"]),
-    )
+    model._functions = numbering.rows(state["functions"])
+    model._loads = numbering.rows(state["loads"])
     _set_private(model, state, *_WALK)
 
 

@@ -11,11 +11,10 @@ LANES = 32
 
 
 class Sums(NamedTuple):
-    """A row for each cluster, whose last entry sums the weights. `errors` is what `values` lost."""
+    """A row for each cluster. `errors` is what `values` lost."""
 
-    values: Array
+    values: Array  # the weighted sum of the points; then of the weights; then their count
     errors: Array
-    counts: Array  # of points with weight
 
 
 @kernel(inline=True)
@@ -77,8 +76,8 @@ def move_points(
                 weight = sign * weights[rows[i]]
                 values, errors = sums.values[cluster], sums.errors[cluster]
                 _add_row(points, rows[i], weight, values, errors)
-                _add(values, errors, len(values) - 1, weight)
-                sums.counts[cluster] += sign
+                _add(values, errors, len(values) - 2, weight)
+                values[-1] += sign
 
 
 @kernel
@@ -86,11 +85,7 @@ def find_means(sums: Sums, centers: Array, out: Array, start: int, stop: int) ->
     """An empty cluster keeps its centre."""
     for cluster in range(start, stop):
         values, errors, mean = sums.values[cluster], sums.errors[cluster], out[cluster]
-        center, weight, is_filled = (
-            centers[cluster],
-            values[-1] + errors[-1],
-            sums.counts[cluster] > 0,
-        )
+        center, weight, is_filled = centers[cluster], values[-2] + errors[-2], values[-1] > 0
         for j in range(len(mean)):
             mean[j] = (values[j] + errors[j]) / weight if is_filled else center[j]
 

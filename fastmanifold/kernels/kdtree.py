@@ -37,10 +37,8 @@ def split_nodes(
         for feature in range(points.shape[1]):
             low, high = np.inf, -np.inf
             for i in range(start, stop, stride):
-                low, high = (
-                    min(low, points[order[i], feature]),
-                    max(high, points[order[i], feature]),
-                )
+                low = min(low, points[order[i], feature])
+                high = max(high, points[order[i], feature])
             if high - low > widest:
                 axis, widest = feature, high - low
         for i in range(start, stop):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastmanifold.runtime.threads import launch, launch_with, slices
+from fastmanifold.runtime.threads import launch, launch_sum, slices
 from fastmanifold.runtime.types import Array
 
 _FEWEST_TO_SHARE = 500_000  # multiply-adds
@@ -18,8 +18,7 @@ def overlaps(a: Array, b: Array) -> Array:
         for part in slices(start, stop, _STRETCH):
             sums += a[:, part] @ b[:, part].T
 
-    parts = launch_with(lambda: np.zeros((len(a), len(b))), add, a.shape[1], cost=_cost(a, b))
-    return np.sum(parts, axis=0)
+    return launch_sum((len(a), len(b)), add, a.shape[1], cost=_cost(a, b))
 
 
 def combine(weights: Array, rows: Array, out: Array | None = None) -> Array:

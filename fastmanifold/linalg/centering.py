@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from fastmanifold.linalg.sparse import as_kernel_rows, in_lanes, multiply_lanes
 from fastmanifold.runtime.arrays import evenly_spaced
-from fastmanifold.runtime.threads import launch_with, slices, thread_count
+from fastmanifold.runtime.threads import add_up, launch_with, slices, thread_count
 from fastmanifold.runtime.types import Array, Matrix
 
 _BLOCK_ENTRIES, _FEWEST_ROWS = 1 << 16, 128
@@ -79,10 +79,11 @@ def rough_center(X: Array, dtype: Any) -> Array:
 def sum_over_blocks(
     X: Array, center: Array, shape: tuple[int, ...], term: Callable[[Array], Any]
 ) -> Array:
-    sums = for_blocks(
-        X, center, lambda: np.zeros(shape), lambda s, _, rows: np.add(s, term(rows), out=s)
-    )
-    return np.sum(sums, axis=0)
+    def add(sums: Array, _: slice, rows: Array) -> None:
+        sums += term(rows)
+
+    sums = for_blocks(X, center, lambda: np.zeros(shape), add)
+    return add_up(sums)
 
 
 def for_blocks(

@@ -17,11 +17,12 @@ from fastmanifold.linalg.krylov import Accuracy, Eigenpairs, require_basis
 from fastmanifold.linalg.sparse import as_kernel_rows, in_lanes
 from fastmanifold.runtime.memory import aligned_zeros
 from fastmanifold.runtime.messages import ConvergenceError
-from fastmanifold.runtime.threads import iterations, launch, thread_count
+from fastmanifold.runtime.threads import iterations, launch
 from fastmanifold.runtime.types import Array
 
 _GAIN = 11.0  # the logarithm of what a round may amplify; more would drown the block's last vectors
 _HIGHEST_DEGREE = 300
+_LONGEST_TASK_NS = 2e8
 _CLEARANCE = 1.05  # of the damped range over the last eigenvalue wanted, should the block's all tie
 
 
@@ -74,7 +75,7 @@ def _filter(matrix: SparseRows, block: Array, low: float, high: float, degree: i
             block[first : first + LANES] = latest.T
 
     # A thread for each group spares them waiting for each other, but Ctrl-C then waits for all.
-    if len(block) >= LANES * thread_count() and degree * size * cost < 2e8:
+    if degree * size * cost < _LONGEST_TASK_NS:
         launch(run, len(block), cost=degree * size * cost / LANES, step=LANES)
     else:
         run(0, len(block))

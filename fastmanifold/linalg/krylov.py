@@ -82,14 +82,7 @@ def largest_eigenpairs(
     """
     width, size = start.shape
     if takes_dense(options, size, width):
-        require_memory(
-            48.0 * size**2,
-            f"A dense eigenproblem of size {size:,}",
-            "Use eigen_solver='auto' and fewer components.",
-        )
-        matrix = apply(np.eye(size))
-        values, vectors = dense_eigenpairs(matrix, min(width, size))
-        return leading(Eigenpairs(values, vectors, vectors @ matrix), count)
+        return solve_dense(lambda: apply(np.eye(size)), size, count, width)
     if options.tol:
         accuracy = accuracy._replace(tol=options.tol)
     if options.name == "arpack" and precondition is None:
@@ -104,6 +97,15 @@ def largest_eigenpairs(
         taken = min(products // width, most - 1)
     pairs = _block_krylov(apply, start, count, accuracy, range(taken + 1, most + 1), precondition)
     return leading(pairs, count)
+
+
+def solve_dense(build: Callable[[], Array], size: int, count: int, width: int) -> Eigenpairs:
+    """Ties are looked for among `width` eigenvalues."""
+    remedy = "Use eigen_solver='auto' and fewer components."
+    require_memory(48.0 * size**2, f"A dense eigenproblem of size {size:,}", remedy)
+    matrix = build()
+    values, vectors = dense_eigenpairs(matrix, min(width, size))
+    return leading(Eigenpairs(values, vectors, vectors @ matrix), count)
 
 
 def require_basis(vectors: int, size: int, count: int) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from fastmanifold.linalg.krylov import dense_eigenpairs
 from fastmanifold.linalg.scaling import Placement, Scaling, positive_spectrum
 from fastmanifold.runtime.arrays import evenly_spaced
-from fastmanifold.runtime.threads import launch_with, slices
+from fastmanifold.runtime.threads import add_up, launch_with, slices
 from fastmanifold.runtime.types import Array
 
 _NOISE = 1e-6  # as a share of the largest eigenvalue; the Gram matrix holds their squares
@@ -46,7 +46,7 @@ class DistanceTable:
             sums[:, -1] += weighted.sum(axis=1)
 
         parts = self._for_blocks(lambda: np.zeros((len(rows), len(self.sources) + 1)), add)
-        sums = np.sum(parts, axis=0)
+        sums = add_up(parts)
         rest = np.r_[np.zeros(old), sums[:, -1] / total]
         self.means, new = rough + rest, sums[:, :-1] - total * np.outer(rest[old:], rest)
         self.gram = np.block([[self.gram, new[:, :old].T], [new]])
@@ -100,10 +100,8 @@ class LandmarkFit:
         values, rotation = dense_eigenpairs((fitted + fitted.T) / 2, len(fitted))
 
         missing = max(0, n_components + 1 - len(values))
-        self.values, rotation = (
-            np.pad(values, (0, missing)),
-            np.pad(rotation, ((0, missing), (0, 0))).T,
-        )
+        self.values = np.pad(values, (0, missing))
+        rotation = np.pad(rotation, ((0, missing), (0, 0))).T
         self.vectors = basis @ rotation
         self._at_probes = at_sources[: used.start] @ rotation
         self._images_at_probes = images[: used.start] @ rotation

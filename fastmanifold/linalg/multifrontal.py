@@ -48,12 +48,7 @@ class SparseFactor:
         #: Each stage has a row of nodes for each task.
         self._stages = [subtrees, *(np.arange(1 << d, 2 << d)[:, None] for d in range(cut)[::-1])]
         eliminate = partial(self._eliminate, rows, rows if columns is None else columns, {})
-        for stage in self._stages:
-            if len(stage) < thread_count() and self._sizes[stage].max() >= _SMALLEST_SHARED_FRONT:
-                for nodes in stage:  # so the threads share each front instead
-                    eliminate(nodes)
-            else:
-                self._run(eliminate, [stage], 0.05 * dissection.work, "Factoring")
+        self._run(eliminate, self._stages, 0.05 * dissection.work, "Factoring")
 
     def solve(self, vectors: Array, *, transposed: bool = False) -> Array:
         """The solutions for right-hand sides given as rows."""
@@ -116,12 +111,11 @@ class SparseFactor:
         done[top] = front_of(top).copy()
 
     def _eliminate_large(self, node: int, front: Array, pivots: Array) -> None:
+        """Near the root there are fewer fronts than threads, so several threads share one."""
         own, size = self._own_sizes[node], self._sizes[node]
         for first in range(0, own, PANEL):
-            panel, rest = (
-                (self._fronts, self._factor, node, first, front),
-                size - min(first + PANEL, own),
-            )
+            panel = (self._fronts, self._factor, node, first, front)
+            rest = size - min(first + PANEL, own)
             multifrontal.solve_panel(*panel, pivots)
             launch(
                 partial(multifrontal.update_front, *panel), rest, cost=1.0 + 2 * rest, step=PANEL

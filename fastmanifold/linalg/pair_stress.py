@@ -9,7 +9,7 @@ from scipy.optimize import isotonic_regression
 from fastmanifold.kernels.stress import measure_pairs, pull_pairs
 from fastmanifold.linalg.smacof import Evaluation, StressProblem
 from fastmanifold.runtime.arrays import evenly_spaced
-from fastmanifold.runtime.threads import launch, launch_with
+from fastmanifold.runtime.threads import launch, launch_sum
 from fastmanifold.runtime.types import Array
 
 BYTES_PER_PAIR = 100  # with the square matrices that the list is made from
@@ -22,10 +22,8 @@ class ListedPairs(StressProblem):
     def __init__(self, distances: Array, weights: Array | None) -> None:
         n = len(distances)
         is_listed = np.triu(np.ones((n, n), bool) if weights is None else weights > 0, 1)
-        self._ends, self._given = (
-            np.array(np.nonzero(is_listed), np.uint32),
-            distances[is_listed].astype(float),
-        )
+        self._ends = np.array(np.nonzero(is_listed), np.uint32)
+        self._given = distances[is_listed].astype(float)
         self._weights = (
             np.ones(len(self._given)) if weights is None else weights[is_listed].astype(float)
         )
@@ -42,9 +40,7 @@ class ListedPairs(StressProblem):
 
         self._retarget(distances, is_first)
         pull = partial(pull_pairs, points, self._ends, self._weights * self._targets, distances)
-        pulls = np.sum(
-            launch_with(lambda: np.zeros_like(points), pull, len(distances), cost=cost), axis=0
-        )
+        pulls = launch_sum(points.shape, pull, len(distances), cost=cost)
         if self._factor is None:
             return Evaluation(stress, spread, pulls / len(points))
         return Evaluation(
@@ -71,11 +67,9 @@ class OrderedPairs(ListedPairs):
     def __init__(self, distances: Array, weights: Array | None) -> None:
         super().__init__(distances, weights)
         order = np.argsort(self._given)
-        self._ends, self._given, self._weights = (
-            self._ends.take(order, 1),
-            self._given[order],
-            self._weights[order],
-        )
+        self._ends = self._ends.take(order, 1)
+        self._given = self._given[order]
+        self._weights = self._weights[order]
         self._ties = np.flatnonzero(np.diff(self._given, prepend=0))  # where each value starts
         self._tie_weights = np.add.reduceat(self._weights, self._ties)
         self._tie_sizes = np.diff(self._ties, append=len(order))

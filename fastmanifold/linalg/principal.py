@@ -31,6 +31,7 @@ from fastmanifold.linalg.krylov import (
 from fastmanifold.linalg.sparse import as_kernel_rows, in_lanes, multiply_lanes
 from fastmanifold.runtime.arrays import dense
 from fastmanifold.runtime.memory import require_memory
+from fastmanifold.runtime.threads import add_up
 from fastmanifold.runtime.types import Array, Matrix
 
 _FEWEST_FOR_SINGLE = 64  # columns; with fewer, float32 products save no time
@@ -89,7 +90,7 @@ def _from_columns(X: Matrix, count: int, dtype: Any, rng: np.random.Generator) -
         parts = for_blocks(
             X, center, lambda: np.zeros((width + 1, width)), add, least=4 * width, products=width
         )
-        both = sum(parts[1:], parts[0])
+        both = add_up(parts)
         gram, sums = both[:-1], both[-1]
     gram -= np.outer(sums, sums / n)
     scatters, axes = _top_of(gram, count, dtype, rng, rank=min(width, n - 1))
@@ -106,7 +107,7 @@ def _from_rows(X: Matrix, count: int, dtype: Any, rng: np.random.Generator) -> P
         parts = for_column_blocks(
             X, center, lambda: np.zeros((n, n)), lambda s, _, b: np.add(s, b @ b.T, out=s)
         )
-        gram = sum(parts[1:], parts[0])
+        gram = add_up(parts)
     gram -= gram.mean(axis=0)
     gram -= gram.mean(axis=1, keepdims=True)
     scatters, scores = _top_of(gram, count, dtype, rng, rank=n - 1)

@@ -5,7 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmanifold.kernels.triangle import VECTORS
-from fastmanifold.linalg.krylov import Accuracy, SolverOptions, largest_eigenpairs
+from fastmanifold.linalg.krylov import (
+    Accuracy,
+    SolverOptions,
+    largest_eigenpairs,
+    solve_dense,
+    takes_dense,
+)
 from fastmanifold.linalg.signs import column_signs
 from fastmanifold.linalg.triangle import SquaredDistances
 from fastmanifold.runtime.messages import warn
@@ -62,17 +68,23 @@ def classical_scaling(
         products = squares.multiply(centered_loads(vectors))
         return (products - (products @ share)[:, None]) * (-0.5 * root)
 
-    start = rng.uniform(-1, 1, (block_width(n_components, squares.size), squares.size))
-    if guess is not None:
-        start[: guess.shape[1]] = guess.T * root
-    tol = _KEPT_TOL if squares.is_kept else _STREAMED_TOL
-    accuracy = Accuracy(tol, squares.noise / 10)
-    if options.name == "auto" and squares.size <= _DENSE_PER_VECTOR * len(start):
-        options = options._replace(name="dense")
-    stride = VECTORS if squares.is_kept and guess is None and len(start) > 2 * VECTORS else None
-    values, vectors, images, steps = largest_eigenpairs(
-        apply, start, n_components, accuracy, options, stride=stride
-    )
+    def as_matrix() -> Array:
+        matrix = squares.as_matrix()
+        matrix -= share @ matrix
+        return (matrix - (matrix @ share)[:, None]) * np.outer(root, -0.5 * root)
+
+    size, width = squares.size, block_width(n_components, squares.size)
+    is_crowded = options.name == "auto" and size <= _DENSE_PER_VECTOR * width
+    if is_crowded or takes_dense(options, size, width):
+        pairs = solve_dense(as_matrix, size, n_components, width)
+    else:
+        start = rng.uniform(-1, 1, (width, size))
+        if guess is not None:
+            start[: guess.shape[1]] = guess.T * root
+        accuracy = Accuracy(_KEPT_TOL if squares.is_kept else _STREAMED_TOL, squares.noise / 10)
+        stride = VECTORS if squares.is_kept and guess is None and width > 2 * VECTORS else None
+        pairs = largest_eigenpairs(apply, start, n_components, accuracy, options, stride=stride)
+    values, vectors, images, steps = pairs
     values, scales = positive_spectrum(values, squares.noise)
     # The images, unlike the vectors, are just what the placement gives for a training point.
     embedding = (images / root).T * scales

@@ -10,7 +10,7 @@ from fastmanifold.kernels.stress import Side, pull_panel
 from fastmanifold.kernels.triangle import PANEL
 from fastmanifold.linalg.triangle import SquaredDistances
 from fastmanifold.runtime.memory import aligned_zeros
-from fastmanifold.runtime.threads import iterations, launch_with
+from fastmanifold.runtime.threads import add_up, iterations, launch_with
 from fastmanifold.runtime.types import Array
 
 _PLACING_STEPS, _PLACING_TOL = 100, 1e-5
@@ -83,17 +83,17 @@ class LandmarkPairs(StressProblem):
             for i, panel in enumerate(self._panels):
                 pull_panel(panel[start:stop], points, start, scratch[0], i * PANEL, 0, scratch[1])
 
-        parts = launch_with(
-            lambda: (anchors._replace(pulls=np.zeros_like(anchors.pulls)), np.zeros(2 * PANEL)),
-            add, len(weights), cost=len(landmarks),
-        )  # fmt: skip
+        def make_scratch() -> tuple[Side, Array]:
+            return anchors._replace(pulls=np.zeros_like(anchors.pulls)), np.zeros(2 * PANEL)
+
+        parts = launch_with(make_scratch, add, len(weights), cost=len(landmarks))
         pulls, degrees = points.pulls.T[: len(weights)].copy(), weights.copy()
-        pulls[landmarks] += np.sum([side.pulls for side, _ in parts], axis=0).T[: len(landmarks)]
+        pulls[landmarks] += add_up([side.pulls for side, _ in parts]).T[: len(landmarks)]
         degrees[landmarks] += self._masses
         # The weights' Laplacian is diagonal but for rank two, so centring takes this closed form.
         shares = weights / degrees
         improved = pulls / degrees[:, None] - np.outer(shares, shares @ pulls / (shares @ weights))
-        return _evaluation(np.sum([sums for _, sums in parts], axis=0), improved / weights.sum())
+        return _evaluation(add_up([sums for _, sums in parts]), improved / weights.sum())
 
 
 def place_by_stress(targets: Array, anchors: Array, weights: Array) -> Array:

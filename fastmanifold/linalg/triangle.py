@@ -1,17 +1,17 @@
 """A matrix of squared distances as an operator, in memory that need not grow with its square."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmanifold.kernels.triangle import PANEL, VECTORS, multiply_squares, sum_moments
-from fastmanifold.runtime.arrays import offsets
+from fastmanifold.runtime.arrays import inverse_permutation, offsets
 from fastmanifold.runtime.cluster import Cluster, Shared
 from fastmanifold.runtime.memory import aligned_zeros, fits_in_memory
-from fastmanifold.runtime.threads import launch_with
+from fastmanifold.runtime.threads import add_up, launch_sum, launch_with
 from fastmanifold.runtime.types import Array
 
 #: Panels that take less than this are computed once and kept; otherwise, once for each product.
@@ -75,10 +75,24 @@ class SquaredDistances:
 
     def first_row(self) -> tuple[int, Array]:
         """One point, and its row of the matrix."""
-        panel = self.source.make_reader()(0) if self._kept is None else self._kept
         row = np.empty(self.size)
-        row[self.source.order] = panel[: self.size, 0]
+        row[self.source.order] = next(self._panels())[:, 0]
         return self.source.order[0], row**2
+
+    def as_matrix(self) -> Array:
+        matrix = np.empty((self.size, self.size))
+        for first, panel in zip(range(0, self.size, PANEL), self._panels(), strict=True):
+            matrix[first:, first : first + PANEL] = panel
+            matrix[first : first + PANEL, first:] = panel.T
+        position_of = inverse_permutation(self.source.order)
+        return np.square(matrix, out=matrix).take(position_of, axis=0).take(position_of, axis=1)
+
+    def _panels(self) -> Iterator[Array]:
+        """Without their padding."""
+        kept, starts = self._kept, self._starts
+        read = self.source.make_reader() if kept is None else lambda i: kept[starts[i // PANEL] :]
+        for first in range(0, self.size, PANEL):
+            yield read(first)[: self.size - first, : self.size - first]
 
     def residual_variance(self, embedding: Array, weights: Array) -> Array:
         """1 - R^2, over all pairs, between the distances and those in 1, 2, ... columns."""
@@ -109,15 +123,13 @@ class SquaredDistances:
     ) -> Array:
         """Call `add(sums, panels, starts, begin, end)` on all panels; `cost` is for one entry."""
         count, cost = len(self._starts) - 1, cost * PANEL * self.size
-        if self._kept is not None:
-            parts = launch_with(
-                lambda: aligned_zeros(shape),
-                lambda sums, begin, end: add(sums, self._kept, self._starts, begin, end),
-                count,
-                cost=cost,
-            )
-            return sum(parts[1:], parts[0])
-        return self._stream(add, shape, cost)
+        if self._kept is None:
+            return self._stream(add, shape, cost)
+
+        def add_kept(sums: Array, begin: int, end: int) -> None:
+            add(sums, self._kept, self._starts, begin, end)
+
+        return launch_sum(shape, add_kept, count, cost=cost)
 
     def _stream(self, add: Callable[..., None], shape: tuple[int, ...], cost: float) -> Array:
         return stream_panels(self.source, add, shape, cost, np.arange(len(self._starts) - 1))
@@ -133,9 +145,7 @@ class ClusterDistances(SquaredDistances):
     def _stream(self, add: Callable[..., None], shape: tuple[int, ...], cost: float) -> Array:
         count, total = len(self._starts) - 1, np.zeros(shape)
         shares = min(count, self._cluster.task_count())
-        panels = [
-            np.arange(first, count, shares) for first in range(shares)
-        ]  # long and short alike
+        panels = [np.arange(first, count, shares) for first in range(shares)]  # long and short
         with self._cluster.sharing(add) as shared_add:
             task = partial(_stream_shared, self._shared_source, shared_add, shape, cost)
             for part in self._cluster.map(task, panels, self.source.label):
@@ -158,12 +168,14 @@ def stream_panels(
         for panel in panels[begin:end]:
             add(sums, read(panel * PANEL), at_start, panel, panel + 1)
 
+    def make_scratch() -> tuple[Array, Callable[[int], Array]]:
+        return aligned_zeros(shape), source.make_reader()
+
+    size, cost = 8 * (math.prod(shape) + PANEL * len(source.order)), cost + source.cost
     scratches = launch_with(
-        lambda: (aligned_zeros(shape), source.make_reader()), stream, len(panels),
-        cost=cost + source.cost, label=source.label,
-        scratch_bytes=8 * (math.prod(shape) + PANEL * len(source.order)),
-    )  # fmt: skip
-    return sum((sums for sums, _ in scratches[1:]), scratches[0][0])
+        make_scratch, stream, len(panels), cost=cost, label=source.label, scratch_bytes=size
+    )
+    return add_up([sums for sums, _ in scratches])
 
 
 def _stream_shared(
@@ -183,10 +195,8 @@ def sampled_residual_variance(distances: Array, embedding: Array) -> Array:
         [distances[c:, c : c + PANEL] for c in range(0, columns, PANEL)], dtype=float
     )
     starts = offsets(size - np.arange(0, columns, PANEL))
-    axes, sums = (
-        np.ascontiguousarray(embedding.T),
-        aligned_zeros((embedding.shape[1] + 1, 3, PANEL)),
-    )
+    axes = np.ascontiguousarray(embedding.T)
+    sums = aligned_zeros((embedding.shape[1] + 1, 3, PANEL))
     sum_moments(
         axes, np.ones(size), sums, np.ascontiguousarray(panels), starts, 0, columns // PANEL
     )
@@ -196,10 +206,8 @@ def sampled_residual_variance(distances: Array, embedding: Array) -> Array:
 def _unexplained(sums: Array, self_pairs: float) -> Array:
     sums = sums.sum(axis=2)
     pairs = sums[-1, 2] - self_pairs
-    (embedded, embedded_square, cross), (given, given_square, _) = (
-        (sums[:-1] / pairs).T,
-        sums[-1] / pairs,
-    )
+    embedded, embedded_square, cross = (sums[:-1] / pairs).T
+    given, given_square, _ = sums[-1] / pairs
     spreads = (embedded_square - embedded**2) * (given_square - given**2)
     varies = spreads > 1e-20 * given_square**2
     explained = (cross - embedded * given) ** 2 / np.where(varies, spreads, 1)

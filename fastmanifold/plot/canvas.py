@@ -112,10 +112,8 @@ def draw_points(
 def note_sample(axes: Sequence[Any], rows: Array, n_rows: int) -> None:
     if len(rows) == n_rows:
         return
-    note, style = (
-        f"{len(rows):,} of {n_rows:,} points drawn",
-        {"fontsize": "small", "color": "0.35"},
-    )
+    note = f"{len(rows):,} of {n_rows:,} points drawn"
+    style = {"fontsize": "small", "color": "0.35"}
     if len(axes) > 1:
         axes[0].figure.supxlabel(note, **style)
     else:

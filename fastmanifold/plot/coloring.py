@@ -98,10 +98,8 @@ def choose_coloring(color: Any, n_rows: int, name: str | None = None) -> Colorin
         raise ValueError(f"color has shape {values.shape}, but there are {n_rows} rows.")
     if name is None:
         name = str(getattr(color, "name", None) or "")
-    kind, is_category = (
-        values.dtype.kind,
-        str(getattr(color, "dtype", "")).lower().startswith("categor"),
-    )
+    kind = values.dtype.kind
+    is_category = str(getattr(color, "dtype", "")).lower().startswith("categor")
     if not is_category and (
         kind == "f" or (kind in "iu" and len(np.unique(values)) > _MOST_LABELS)
     ):

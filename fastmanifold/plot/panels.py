@@ -70,16 +70,12 @@ def geodesic(
     path, data, Y = model.geodesic_path(i, j), check_matrix(X), model.embedding_[:, :2]
     if data.shape[0] != len(Y):
         raise ValueError(f"X has {data.shape[0]} rows, but the model was fitted on {len(Y)}.")
-    view, coloring = (
-        canvas.View(data),
-        Coloring(GREY) if color is None else choose_coloring(color, len(Y), color_name),
-    )
+    view = canvas.View(data)
+    coloring = Coloring(GREY) if color is None else choose_coloring(color, len(Y), color_name)
     figure, axes = canvas.panels([view.dimension, 2])
     rows = canvas.sample_rows(len(Y), coloring, Y)
-    along, across = (
-        model.geodesic_distances(i)[0, j],
-        np.linalg.norm(model.embedding_[i] - model.embedding_[j]),
-    )
+    along = model.geodesic_distances(i)[0, j]
+    across = np.linalg.norm(model.embedding_[i] - model.embedding_[j])
     for ax, place, names, title in [
         (axes[0], lambda r: view(data[r]), view.names, f"Data: path of length {along:.3g}"),
         (axes[1], Y.__getitem__, canvas.component_names(2), f"Embedding: ends {across:.3g} apart"),

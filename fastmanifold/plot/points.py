@@ -32,10 +32,8 @@ def embedding(
     """
     points = canvas.coordinates_of(Y)[:, :3]
     coloring = choose_coloring(color, len(points), color_name)
-    panel, rows = (
-        canvas.one_panel(ax, points.shape[1]),
-        canvas.sample_rows(len(points), coloring, points),
-    )
+    panel = canvas.one_panel(ax, points.shape[1])
+    rows = canvas.sample_rows(len(points), coloring, points)
     canvas.draw_points(panel, points[rows], rows, coloring, canvas.component_names(3), title)
     canvas.note_sample([panel], rows, len(points))
     coloring.explain([panel])
@@ -51,10 +49,8 @@ def clusters(model: Any, X: MatrixLike, *, ax: Axes | None = None, title: str = 
         model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
     labels, X = model.predict(X), check_matrix(X)
     panel = canvas.one_panel(ax, 3 if X.shape[1] == 3 else 2)
-    view, coloring = (
-        canvas.View(X, 2 + (panel.name == "3d")),
-        LabelColoring(labels, "Cluster", merge_rare=False),
-    )
+    view = canvas.View(X, 2 + (panel.name == "3d"))
+    coloring = LabelColoring(labels, "Cluster", merge_rare=False)
     rows = canvas.sample_rows(len(labels), coloring)
     canvas.draw_points(panel, view(X[rows]), rows, coloring, view.names, title)
     centers = view(model.cluster_centers_)

@@ -43,14 +43,10 @@ def images(
     points = canvas.coordinates_of(Y)[:, :2]
     if points.shape[1] < 2:
         raise ValueError("Thumbnails need an embedding with at least 2 columns.")
-    pictures, coloring = (
-        _as_stack(pictures, image_shape, len(points)),
-        choose_coloring(color, len(points)),
-    )
-    panel, rows = (
-        canvas.one_panel(ax, inches=(9, 7.5)),
-        canvas.sample_rows(len(points), coloring, points),
-    )
+    pictures = _as_stack(pictures, image_shape, len(points))
+    coloring = choose_coloring(color, len(points))
+    panel = canvas.one_panel(ax, inches=(9, 7.5))
+    rows = canvas.sample_rows(len(points), coloring, points)
     canvas.draw_points(panel, points[rows], rows, coloring, canvas.component_names(2), title)
 
     # Sized in the data's units, so that they stay apart in a figure of any size.

@@ -26,6 +26,19 @@ def take_rows(X: Matrix, rows: Array) -> Matrix:
     return out
 
 
+def converted(array: Array, dtype: Any) -> Array:
+    """Like `astype(dtype, copy=False)`, on all threads."""
+    if array.dtype == dtype:
+        return array
+    out = np.empty(array.shape, dtype)
+
+    def copy(start: int, stop: int) -> None:
+        out[start:stop] = array[start:stop]
+
+    launch(copy, len(out), cost=1 + array[:1].size)
+    return out
+
+
 def evenly_spaced(count: int, most: int) -> Array:
     """At most `most` numbers spread over `range(count)`: a sample that needs no seed."""
     size = min(count, most)

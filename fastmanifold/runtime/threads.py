@@ -15,10 +15,10 @@ import joblib
 import numba
 
 from fastmanifold.runtime.blas_threads import single_threaded_blas
-from fastmanifold.runtime.memory import fits_in_memory
+from fastmanifold.runtime.memory import aligned_zeros, fits_in_memory
 from fastmanifold.runtime.parameters import check_n_jobs
 from fastmanifold.runtime.progress import Progress
-from fastmanifold.runtime.types import Verbosity
+from fastmanifold.runtime.types import Array, Verbosity
 
 Scratch = TypeVar("Scratch")
 
@@ -112,6 +112,29 @@ def launch_with(
     return scratches
 
 
+def launch_sum(
+    shape: tuple[int, ...], task: Callable[[Array, int, int], object], count: int, **plan: Any
+) -> Array:
+    """Like `launch_with`, for `task(sums, start, stop)` that adds to an array of this shape."""
+    size = 8 * math.prod(shape)
+    return add_up(
+        launch_with(partial(aligned_zeros, shape), task, count, scratch_bytes=size, **plan)
+    )
+
+
+def add_up(parts: list[Array]) -> Array:
+    """The sum of the threads' arrays, in the first."""
+    total, *others = (part.reshape(-1) for part in parts)
+
+    def add(start: int, stop: int) -> None:
+        for other in others:
+            total[start:stop] += other[start:stop]
+
+    if others:
+        launch(add, len(total), cost=len(others))
+    return parts[0]
+
+
 def resolve_threads(n_jobs: int | None) -> int:
     check_n_jobs(n_jobs)
     cores = _usable_cores()
@@ -140,7 +163,11 @@ def _run(shares: Sequence[tuple[Any, Iterator[tuple[int, int]]]], count: int, la
     errors: list[BaseException] = []
     finished: SimpleQueue[None] = SimpleQueue()
 
+    # A task's own launches may use the threads that this one leaves idle.
+    inner = _SERIAL._replace(threads=thread_count() // len(shares))
+
     def work(task: Any, chunks: Iterator[tuple[int, int]], report: Any = None) -> None:
+        token = _settings.set(inner)
         try:
             for start, stop in chunks:
                 if errors:
@@ -150,9 +177,10 @@ def _run(shares: Sequence[tuple[Any, Iterator[tuple[int, int]]]], count: int, la
                     report(stop)
         except BaseException as error:
             errors.append(error)
+        finally:
+            _settings.reset(token)
 
     with _settings.get().progress.bar(label, count) as report:
-        token = _settings.set(_SERIAL)  # a task's own launches stay on its thread
         try:
             for share in shares[1:]:
                 _submit(partial(work, *share), finished)
@@ -161,8 +189,6 @@ def _run(shares: Sequence[tuple[Any, Iterator[tuple[int, int]]]], count: int, la
                 finished.get()
         except BaseException as error:  # Ctrl-C while waiting
             errors.append(error)
-        finally:
-            _settings.reset(token)
     if errors:
         raise errors[0]
 

@@ -38,10 +38,8 @@ class Projection(NamedTuple):
 
 def choose_projection(points: Array, rows: Array, frame: Frame) -> Projection:
     """Rough principal axes of a sample, as many as would search that sample fastest."""
-    sample, n_features = (
-        _offsets(points[rows[evenly_spaced(len(rows), _SAMPLE)]], frame),
-        len(points.T),
-    )
+    sample = _offsets(points[rows[evenly_spaced(len(rows), _SAMPLE)]], frame)
+    n_features = len(points.T)
     probes, others = sample[::_PROBE_SPACING], np.delete(sample, np.s_[::_PROBE_SPACING], 0)
     axes = _rough_axes(others, min(WIDTHS[-1], n_features))
 
