@@ -14,7 +14,7 @@ from torch import nn
 
 from fastmanifold.runtime.memory import require_memory
 from fastmanifold.runtime.messages import ConvergenceError
-from fastmanifold.runtime.threads import iterations, thread_count
+from fastmanifold.runtime.threads import iterations, may_be_forked, thread_count
 from fastmanifold.runtime.types import Array
 
 #: Gives the standardised rows at an array or slice of row numbers.
@@ -27,6 +27,16 @@ _PEAK_RATE, _CUSTOM_PEAK_RATE = 1e-2, 1e-3
 _BETAS = (0.9, 0.95)  # a short memory of the gradients' size lets Adam follow so brief a cycle
 _CHECK_EVERY = 50  # steps; reading a loss makes a GPU wait
 _seed_lock = threading.Lock()
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if may_be_forked() else count)  # its OpenMP would hang there
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class Plan(NamedTuple):
@@ -53,9 +63,8 @@ class Perceptron(nn.Sequential):
     @classmethod
     def random(cls, sizes: Sequence[int], rng: np.random.Generator) -> "Perceptron":
         def draw(a: int, b: int) -> tuple[Array, Array]:
-            return rng.uniform(-1, 1, (b, a)) * math.sqrt(3 / a), rng.uniform(-1, 1, b) / math.sqrt(
-                a
-            )
+            weights = rng.uniform(-1, 1, (b, a)) * math.sqrt(3 / a)
+            return weights, rng.uniform(-1, 1, b) / math.sqrt(a)
 
         return cls([draw(a, b) for a, b in pairwise(sizes)])
 
@@ -70,6 +79,7 @@ class Perceptron(nn.Sequential):
 
 
 @torch.inference_mode(False)
+@_threads(1)
 def train(read: Reader, plan: Plan, rng: np.random.Generator) -> tuple[nn.Module, nn.Module, Array]:
     """The trained encoder and decoder, on the CPU, and the loss of each step."""
     device = _resolve_device(plan.device)
@@ -91,8 +101,8 @@ def train(read: Reader, plan: Plan, rng: np.random.Generator) -> tuple[nn.Module
         batches = _batches(read, plan, rng, device)
         for step, batch in zip(iterations(steps, "Training"), batches, strict=True):
             optimizer.param_groups[0]["lr"] = peak * _one_cycle((step - 0.5) / steps)
-            code = _expect(encoder(batch), (len(batch), plan.sizes[-1]), "encoder")
-            rebuilt = _expect(decoder(code), batch.shape, "decoder")
+            code = _apply(encoder, "encoder", batch, (len(batch), plan.sizes[-1]))
+            rebuilt = _apply(decoder, "decoder", code, batch.shape)
             loss = nn.functional.mse_loss(rebuilt, batch)
             optimizer.zero_grad()
             loss.backward()
@@ -110,6 +120,7 @@ def train(read: Reader, plan: Plan, rng: np.random.Generator) -> tuple[nn.Module
     return encoder.cpu().eval(), decoder.cpu().eval(), history
 
 
+@_threads(1)
 def run(
     network: nn.Module, read: Reader, n_rows: int, dtype: Any, every_layer: bool = False
 ) -> list[Array]:
@@ -155,10 +166,17 @@ def _own_copy(given: Any, name: str, sizes: Sequence[int], rng: np.random.Genera
         return Perceptron.random(sizes, rng)
     if not isinstance(given, nn.Module):
         raise ValueError(f"{name} must be a torch.nn.Module or None; got {given!r}.")
+    if any(map(nn.parameter.is_lazy, given.parameters())):
+        raise ValueError(f"{name} has lazy layers of unknown size. Call it on a batch first.")
     return copy.deepcopy(given).float().train()
 
 
-def _expect(output: torch.Tensor, shape: Sequence[int], name: str) -> torch.Tensor:
+def _apply(network: nn.Module, name: str, rows: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    try:
+        output = network(rows)
+    except RuntimeError as error:
+        error.add_note(f"The {name} was given a batch of shape {tuple(rows.shape)}.")
+        raise
     if output.shape != shape:
         raise ValueError(f"The {name} returned shape {tuple(output.shape)}, not {tuple(shape)}.")
     return output
@@ -204,16 +222,6 @@ def _refuse_divergence(losses: Array, parameters: list[nn.Parameter], rate: floa
             f"Training diverged: the loss rose from {losses[0]:.3g} to {losses.max():.3g} times "
             f"the variance. Lower learning_rate, which peaked at {rate:g}."
         )
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def warmup() -> None:
                 _exercise(data.astype(dtype))
             for shape in (20_000, 2), (200, 200):  # k-means by sorted tiles, and by bounds
                 noise = np.random.default_rng(0).random(shape, dtype)
-                fm.KMeans(10, max_iter=2, verbose=False).fit(noise)
+                fm.KMeans(10, max_iter=2, verbose=False).fit(noise).predict(noise)
         distances = fm.Isomap(verbose=False).fit(X[:200]).geodesic_distances()
         fm.Isomap(metric="precomputed", verbose=False).fit(distances)
         # Only beyond 4,096 points are the geodesics kept as float32.
@@ -37,7 +37,7 @@ def warmup() -> None:
 
 
 def _exercise(X: Matrix) -> None:
-    fm.graph.radius_graph(X, "auto", verbose=False)
+    fm.graph.shortest_paths(fm.graph.radius_graph(X, "auto", verbose=False), 0, verbose=False)
     for n_landmarks in None, 16:
         model = fm.Isomap(n_landmarks=n_landmarks, verbose=False).fit(X)
         model.inverse_transform(model.transform(X[:4] * 1.01))
@@ -48,10 +48,12 @@ def _exercise(X: Matrix) -> None:
         fm.LocallyLinearEmbedding(verbose=False),
         fm.LocallyLinearEmbedding(method="ltsa", verbose=False),
         fm.DiffusionMap(verbose=False),
+        fm.DiffusionMap(n_neighbors=30, verbose=False),  # by filtering
         fm.DiffusionMap(epsilon=4.0, verbose=False),
     ):
         other.fit(X).transform(X[:4] * 1.01)
     for metric_mds in True, False:
         fm.MDS(metric_mds=metric_mds, max_iter=2, verbose=False).fit(X[:99]).transform(X[99:103])
     fm.KMeans(verbose=False).fit(X).transform(X)
+    fm.PCA(2, verbose=False).fit(X).transform(X)
     fm.quality.trustworthiness(X, model.embedding_, verbose=False)

@@ -121,6 +121,18 @@ def lloyd(X, centers, weights, steps):
     return centers
 
 
+def kmeans_plus_plus(X, weights, k, rng):
+    def draw(masses, uniform):
+        return np.cumsum(masses).searchsorted(uniform * masses.sum(), "right")
+
+    squares, chosen = cdist(X, X, "sqeuclidean"), [draw(weights, rng.random())]
+    for uniform in np.sort(rng.random((k, 2 + int(np.log(k)))))[:-1]:
+        closest = squares[chosen].min(axis=0)
+        trials = draw(closest * weights, uniform)
+        chosen.append(trials[(np.minimum(squares[trials], closest) @ weights).argmin()])
+    return X[chosen]
+
+
 def smacof(distances, weights, start, steps):
     """The embedding after so many Guttman transforms, and its stress."""
 

@@ -13,7 +13,7 @@ from fastmanifold.clustering import assign
 from fastmanifold.runtime.validation import read_only
 
 # Shapes that take each way of assigning: plain tiles, sorted tiles, bounds.
-SHAPES = [(700, 1, 5), (900, 9, 17), (21_000, 3, 40), (1200, 140, 33)]
+SHAPES = [(700, 1, 5), (900, 9, 17), (21_000, 3, 40), (1200, 140, 120)]
 
 
 @pytest.mark.parametrize(("n", "width", "k"), SHAPES)

@@ -2,15 +2,15 @@
 
 import os
 import shutil
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numba
 import pytest
+import torch
 from inputs import ROLL, assert_close
+from processes import finish, run, start
 from threadpoolctl import threadpool_info
 
 import fastmanifold as fm
@@ -18,6 +18,11 @@ from fastmanifold.runtime import progress
 from fastmanifold.runtime.threads import execution, launch, thread_count
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+METHODS = {
+    "Isomap": {}, "LocallyLinearEmbedding": {}, "DiffusionMap": {}, "KMeans": {}, "PCA": {},
+    "ClassicalMDS": {"metric": "manhattan"}, "MDS": {"max_iter": 3}, "AutoEncoder": {"epochs": 1},
+}  # fmt: skip
 
 # Prints the geodesic of the worked example, and whether its kernel came from the cache.
 SMALL_JOB = """
@@ -27,26 +32,6 @@ import numpy as np
 distance = fm.graph.shortest_paths(np.diag([0.2, 0.7] + 20 * [1], 1), 0)[0, 2]
 print(round(distance, 9), "hit" if kernel.stats.cache_hits else "miss")
 """
-
-
-def start(code, cwd=None, **env):
-    return subprocess.Popen(
-        [sys.executable, "-c", code],
-        env=os.environ | env,
-        cwd=cwd,
-        stdout=subprocess.PIPE,
-        text=True,
-    )
-
-
-def finish(process):
-    output, _ = process.communicate(timeout=300)
-    assert process.returncode == 0
-    return output.strip()
-
-
-def run(code, cwd=None, **env):
-    return finish(start(code, cwd, **env))
 
 
 @pytest.fixture
@@ -107,21 +92,27 @@ print(len(passes.buffer))
     assert run(code) == "0"
 
 
-def test_concurrent_fits_agree_and_leave_thread_settings_alone():
-    expected = fm.Isomap().fit_transform(ROLL)
-    before = numba.get_num_threads(), threadpool_info()
+@pytest.mark.parametrize("name", METHODS)
+def test_concurrent_fits_agree_and_leave_thread_settings_alone(name):
+    def fit(_):
+        return getattr(fm, name)(**METHODS[name]).fit_transform(ROLL)
+
+    expected = fit(0)
+    before = numba.get_num_threads(), torch.get_num_threads(), threadpool_info()
     with ThreadPoolExecutor(4) as pool:
-        for embedding in pool.map(lambda _: fm.Isomap().fit_transform(ROLL), range(8)):
+        for embedding in pool.map(fit, range(8)):
             assert_close(embedding, expected, 1e-12)
-    assert (numba.get_num_threads(), threadpool_info()) == before
+    assert (numba.get_num_threads(), torch.get_num_threads(), threadpool_info()) == before
 
 
 @posix_only
 @pytest.mark.parametrize("layer", ["omp", "workqueue"])
 def test_fits_after_a_fork_on_any_threading_layer(layer):
-    code = """
+    code = f"""
 import multiprocessing, numba, fastmanifold as fm
-def fit(_): return fm.Isomap().fit_transform(fm.datasets.make_s_curve(3000)[0]).tolist()
+X, methods = fm.datasets.make_s_curve(3000)[0], {METHODS}
+def fit(_):
+    return [getattr(fm, name)(**methods[name]).fit_transform(X).tolist() for name in methods]
 numba.get_num_threads()  # starts numba's own pool, as other libraries do
 expected = fit(0)
 with multiprocessing.get_context("fork").Pool(2) as pool:
@@ -133,17 +124,24 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 @posix_only
 def test_ctrl_c_stops_a_long_fit_and_the_process_goes_on():
     code = """
-import os, signal, threading, fastmanifold as fm
-X = fm.datasets.make_s_curve(400_000)[0]  # an exact fit would outlast the test's patience
+import os, signal, threading, numpy as np, torch, fastmanifold as fm
+X = fm.datasets.make_s_curve(400_000)[0]
+noise = np.random.default_rng(0).random((400_000, 60), np.float32)
 expected = fm.Isomap().fit_transform(X[:3000])
+fm.AutoEncoder(epochs=1).fit(X[:9])  # an interrupted import would not recover
 signal.signal(signal.SIGINT, signal.default_int_handler)
-threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
-try:
-    fm.Isomap(n_landmarks=None).fit(X)
-except KeyboardInterrupt:
-    print((fm.Isomap().fit_transform(X[:3000]) == expected).all())
+for model, data in [  # each would run for minutes
+    (fm.Isomap(n_landmarks=None), X), (fm.MDS(), X), (fm.ClassicalMDS(metric="manhattan"), X),
+    (fm.LocallyLinearEmbedding(), noise), (fm.DiffusionMap(), noise),
+    (fm.KMeans(5000, n_init=9), noise), (fm.AutoEncoder(epochs=9999), X),
+]:
+    threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    try:
+        model.fit(data)
+    except KeyboardInterrupt:
+        print((fm.Isomap().fit_transform(X[:3000]) == expected).all())
 """
-    assert run(code) == "True"
+    assert run(code).split() == ["True"] * 7
 
 
 @pytest.mark.parametrize(("count", "step"), [(0, 1), (1, 16), (1000, 1), (1001, 16)])

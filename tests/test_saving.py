@@ -1,3 +1,5 @@
+import gzip
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +98,13 @@ def test_files_of_released_formats_open(stored):
     new = expected[f"{stored.stem} in"]
     placed = fm.load(stored).transform(sp.csr_array(new) if stored.stem.endswith("graph") else new)
     assert_close(placed, expected[f"{stored.stem} out"])
+
+
+@pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("saved/pickled-*.gz")))
+def test_pickles_of_earlier_releases_open(stored):
+    for model, new, expected in pickle.loads(gzip.decompress(stored.read_bytes())).values():
+        assert_close(model.transform(new), expected)
+        assert_close(pickle.loads(pickle.dumps(model)).transform(new), expected)
 
 
 def test_the_current_format_has_its_files():

@@ -15,9 +15,14 @@ _CONNECT_SECONDS = 10
 def read_options(options: argparse.Namespace) -> ReadOptions:
     columns = tuple(options.columns) if options.columns else None
     return ReadOptions(
-        options.key, options.transpose, options.header, options.decimal, columns,
-        tuple(options.label), options.drop_missing,
-    )  # fmt: skip
+        options.key,
+        options.transpose,
+        options.header,
+        options.decimal,
+        columns,
+        tuple(options.label),
+        options.drop_missing,
+    )
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:

@@ -94,15 +94,19 @@ class AutoEncoder(Estimator):
                 refuse_equal_rows(n)
 
             self.n_epochs_ = self._count_epochs(n)
+            plan = networks.Plan(
+                n_rows=n,
+                sizes=(width, *hidden, self.n_components),
+                epochs=self.n_epochs_,
+                batch_size=self.batch_size,
+                learning_rate=self.learning_rate,
+                device=self.device,
+                encoder=self.encoder,
+                decoder=self.decoder,
+            )
             self.encoder_, self.decoder_, losses = networks.train(
-                lambda rows: self._standardize(X[rows]).astype(np.float32),
-                networks.Plan(
-                    n_rows=n, sizes=(width, *hidden, self.n_components), epochs=self.n_epochs_,
-                    batch_size=self.batch_size, learning_rate=self.learning_rate,
-                    device=self.device, encoder=self.encoder, decoder=self.decoder,
-                ),
-                rng,
-            )  # fmt: skip
+                lambda rows: self._standardize(X[rows]).astype(np.float32), plan, rng
+            )
             self.losses_, self._n_features_out = losses * self.scale_**2, self.n_components
         return self
 

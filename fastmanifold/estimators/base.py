@@ -13,6 +13,18 @@ from fastmanifold.runtime.threads import execution
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Verbosity
 from fastmanifold.runtime.validation import check_matrix
 
+_BESIDE = 1e-3  # of the spacing
+
+
+def ease_apart(own: Array, placed: Array, distances: Array, spacings: Array) -> Array:
+    """Points at these distances from training rows start at those rows' `own` coordinates.
+
+    A method's formula for new points does not quite return a training row's, so without this
+    a row that was only rounded would jump.
+    """
+    shares = (distances / (_BESIDE * spacings))[:, None]
+    return np.where(shares < 1, own + shares * (placed - own), placed)
+
 
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     n_jobs: int | None

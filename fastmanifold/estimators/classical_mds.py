@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastmanifold.estimators.base import Embedding
-from fastmanifold.graph.all_pairs import direct_distances, map_distances
+from fastmanifold.graph.all_pairs import direct_distances, map_distances, refuse_one_point
 from fastmanifold.graph.inputs import check_component_count, check_points, conform_queries
 from fastmanifold.graph.metric import MetricName
 from fastmanifold.linalg.centering import project
@@ -121,6 +121,7 @@ class ClassicalMDS(Embedding):
     def _fit_distances(self, X: Matrix, options: SolverOptions, rng: np.random.Generator) -> Array:
         points = self._metric.prepare(X)
         squares = SquaredDistances(direct_distances(points, self._metric))
+        refuse_one_point(squares, self._metric, X.dtype)
         scaling = classical_scaling(squares, np.ones(squares.size), self.n_components, options, rng)
         embedding, self.eigenvalues_, self._placement, self.n_iter_ = scaling.oriented()
         self._points = (points[:0] if self._metric.is_precomputed else points).copy()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from fastmanifold.estimators.base import Embedding
+from fastmanifold.estimators.base import Embedding, ease_apart
 from fastmanifold.graph import csr
 from fastmanifold.graph.inputs import (
     NEIGHBOR_ALGORITHMS,
@@ -118,10 +118,11 @@ class GraphEmbedding(Embedding):
         distances, nearest = csr.shortest_edges(links)
         out = self._coordinates[nearest]
         new = np.flatnonzero(distances > self._neighborhood.vertices.tolerance)
-        if len(new) == len(out):
-            out = self._place(queries, links)
-        elif len(new):
-            out[new] = self._place(queries[new], csr.select_rows(links, new))
+        if len(new):
+            if len(new) < len(out):
+                queries, links = queries[new], csr.select_rows(links, new)
+            reach = np.maximum.reduceat(links.lengths, links.indptr[:-1])
+            out[new] = ease_apart(out[new], self._place(queries, links), distances[new], reach)
         return out.astype(queries.dtype, copy=False)
 
     def _conform(self, X: Matrix) -> Matrix:

@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from fastmanifold.estimators.base import Embedding
-from fastmanifold.graph.all_pairs import direct_distances, map_distances
+from fastmanifold.estimators.base import Embedding, ease_apart
+from fastmanifold.graph.all_pairs import direct_distances, map_distances, refuse_one_point
 from fastmanifold.graph.inputs import check_component_count, check_points, conform_queries
 from fastmanifold.graph.metric import Metric, MetricName
 from fastmanifold.graph.missing import fill_missing, pair_weights
@@ -24,7 +24,7 @@ from fastmanifold.runtime.parameters import (
     check_seed,
 )
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
-from fastmanifold.runtime.validation import check_matrix, refuse_equal_rows
+from fastmanifold.runtime.validation import check_matrix
 
 _APART = 0.25  # of the embedding's extent; repeats end far closer
 _GIVEN = Metric("precomputed")
@@ -172,8 +172,8 @@ class MDS(Embedding):
             return placed.astype(X.dtype, copy=False)
 
     def _place(self, distances: Array) -> Array:
-        is_zero = distances == 0
-        out, new = self._anchors[is_zero.argmax(axis=1)], ~is_zero.any(axis=1)
+        is_zero, known = distances == 0, np.where(np.isnan(distances), np.inf, distances)
+        out, new = self._anchors[known.argmin(axis=1)], ~is_zero.any(axis=1)
         rows, matches = np.nonzero(is_zero)
         gap = np.abs(self._anchors[matches] - out[rows]).max(initial=0)
         if self._metric.is_precomputed and gap > _APART * np.ptp(self._anchors):
@@ -183,10 +183,11 @@ class MDS(Embedding):
         if new.any():
             targets = distances[new]
             if self._knots is not None:  # beyond the last knot, in proportion
-                targets = np.interp(targets, *self._knots) * np.maximum(
-                    targets / self._knots[0][-1], 1
-                )
-            out[new] = place_by_stress(targets.T, self._anchors, np.ones(len(self._anchors)))
+                beyond = np.maximum(targets / self._knots[0][-1], 1)
+                targets = np.interp(targets, *self._knots) * beyond
+            placed = place_by_stress(targets.T, self._anchors, np.ones(len(self._anchors)))
+            spacings = np.nanmean(distances[new], axis=1) / 10
+            out[new] = ease_apart(out[new], placed, known[new].min(axis=1), spacings)
         return out
 
     def _pose(
@@ -198,7 +199,7 @@ class MDS(Embedding):
         has_gaps = metric.is_precomputed and np.isnan(points.max())
         if weights is None and not has_gaps and self.metric_mds:
             distances = SquaredDistances(direct_distances(points, metric))
-            _refuse_one_point(distances)
+            refuse_one_point(distances, metric, points.dtype)
             return AllPairs(distances, np.ones(n)), distances
 
         require_memory(
@@ -212,7 +213,7 @@ class MDS(Embedding):
         weights = pair_weights(matrix, weights)
         matrix = matrix if weights is None else fill_missing(matrix, weights)
         distances = SquaredDistances(direct_distances(matrix, _GIVEN))
-        _refuse_one_point(distances)
+        refuse_one_point(distances, metric, points.dtype)
         return (ListedPairs if self.metric_mds else OrderedPairs)(matrix, weights), distances
 
     def _starts(self, distances: SquaredDistances, given: MatrixLike | None) -> list[Array]:
@@ -241,8 +242,3 @@ class MDS(Embedding):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.pairwise
         return tags
-
-
-def _refuse_one_point(distances: SquaredDistances) -> None:
-    if not distances.first_row()[1].any():
-        refuse_equal_rows(distances.size)

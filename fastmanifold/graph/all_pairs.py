@@ -1,15 +1,17 @@
 """All direct distances among points, a panel or a block at a time."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from fastmanifold.graph.metric import Metric
 from fastmanifold.kernels.triangle import PANEL
-from fastmanifold.linalg.triangle import PanelSource
+from fastmanifold.linalg.triangle import PanelSource, SquaredDistances
 from fastmanifold.runtime.memory import aligned_zeros
 from fastmanifold.runtime.threads import launch, slices
 from fastmanifold.runtime.types import Array, Matrix
+from fastmanifold.runtime.validation import refuse_equal_rows
 
 PROGRESS_LABEL = "Measuring distances"
 
@@ -41,6 +43,13 @@ def direct_distances(
 
     cost = PANEL * n * metric.pair_cost(points.shape[1]) / 2
     return PanelSource(np.arange(n), make_reader, cost, PROGRESS_LABEL)
+
+
+def refuse_one_point(squares: SquaredDistances, metric: Metric, dtype: Any) -> None:
+    """Raise if all rows coincide, but for the rounding of their scaling to unit length."""
+    noise = metric.from_search_units(np.array(metric.rounding_of(dtype)))
+    if squares.first_row()[1].max() <= noise**2:
+        refuse_equal_rows(squares.size)
 
 
 def map_distances(

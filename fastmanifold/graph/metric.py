@@ -128,6 +128,10 @@ class Metric:
         near = guess * (1 + np.arange(-4, 5) * 2.0**-53)
         return float(near[self.from_search_units(near.copy()) <= distance].max())
 
+    def rounding_of(self, dtype: Any) -> float:
+        """How far apart, in search units, preparing can put rows that the metric calls equal."""
+        return 2 * float(np.finfo(dtype).eps) if self.is_angular else 0.0
+
     def pair_cost(self, n_features: int) -> float:
         """Roughly the nanoseconds that one distance takes."""
         if callable(self.name):

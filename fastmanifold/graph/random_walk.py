@@ -9,7 +9,7 @@ from fastmanifold.graph.connectivity import hops_across
 from fastmanifold.graph.gaussian import GaussianKernel
 from fastmanifold.graph.spectrum import lowest_modes
 from fastmanifold.linalg.inverses import Cost, without
-from fastmanifold.linalg.krylov import Accuracy, SolverOptions, largest_eigenpairs
+from fastmanifold.linalg.krylov import Accuracy, SolverOptions, largest_eigenpairs, random_start
 from fastmanifold.linalg.scaling import block_width
 from fastmanifold.linalg.signs import column_signs
 from fastmanifold.runtime.types import Array
@@ -74,7 +74,7 @@ class RandomWalk:
         def apply(vectors: Array) -> Array:  # S, with its eigenvalue 1 moved to -1
             return self._multiply(vectors * scales) * scales - np.outer(vectors @ null, 2 * null)
 
-        start = without(null, rng.uniform(-1, 1, (block_width(count, len(null)), len(null))))
+        start = without(null, random_start(count, block_width(count, len(null)), len(null), rng))
         values, vectors, _, steps = largest_eigenpairs(
             apply, start, count, Accuracy(1e-9, 1e-14, 1.0), options
         )

@@ -37,8 +37,7 @@ def rounding_tolerance(points: Matrix, metric: Metric) -> float:
     tolerance = rounding * typical
     if spacing > noise * typical:  # then the median may only be the gap between distant groups
         tolerance = min(tolerance, _SHARE_OF_SPACING * spacing)
-    # Scaling a row to unit length rounds it, however alike the rows are.
-    return max(tolerance, 2 * float(np.finfo(points.dtype).eps) if metric.is_angular else 0.0)
+    return max(tolerance, metric.rounding_of(points.dtype))
 
 
 def _middle(values: Array) -> float:

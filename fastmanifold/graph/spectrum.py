@@ -27,6 +27,7 @@ from fastmanifold.linalg.krylov import (
     SolverOptions,
     largest_eigenpairs,
     leading,
+    random_start,
     takes_dense,
 )
 from fastmanifold.linalg.multifrontal import SparseFactor, factor_bytes
@@ -73,7 +74,7 @@ def lowest_modes(
     would take for each vector. For a root, `pin` is a vertex of its one closed group.
     """
     size, width = len(cost.null), count + 2
-    start = without(cost.null, rng.uniform(-1, 1, (min(width, size), size)))
+    start = without(cost.null, random_start(count, min(width, size), size, rng))
     solver = _Solver(cost, graph, count, options, pin)
     if takes_dense(options, size, width):
         return solver.directly(start, None)

@@ -13,7 +13,7 @@ from fastmanifold.kernels.norms import SparseRows
 from fastmanifold.kernels.sparse_product import LANES, recur
 from fastmanifold.linalg.blocks import combine, orthonormalize, overlaps, row_norms
 from fastmanifold.linalg.inverses import Cost
-from fastmanifold.linalg.krylov import Accuracy, Eigenpairs, require_basis
+from fastmanifold.linalg.krylov import Accuracy, Eigenpairs, random_start
 from fastmanifold.linalg.sparse import as_kernel_rows, in_lanes
 from fastmanifold.runtime.memory import aligned_zeros
 from fastmanifold.runtime.messages import ConvergenceError
@@ -37,8 +37,7 @@ def filtered_eigenpairs(
     """Of minus the cost, after its null vector: `count` that are checked, and some spare ones."""
     size, null, matrix = len(cost.null), cost.null[None], as_kernel_rows(cost.matrix)
     width = LANES * -(-(count + count // 4 + 4) // LANES)
-    require_basis(3 * width, size, count)
-    block, products = rng.uniform(-1, 1, (width, size)), 0
+    block, products = random_start(count, width, size, rng), 0
     for step in iterations(most_rounds, "Eigenvectors"):
         block = orthonormalize(block, null)
         if len(block) < width or products > most_products:

@@ -91,7 +91,7 @@ def largest_eigenpairs(
     most, taken = options.max_iter or _DEFAULT_STEPS, 0
     if stride and options.name == "auto" and width >= stride and most > 1:
         start, capacity = start.copy(), min(_capacity(width, size), 3 * count + 16 * stride)
-        require_basis(capacity, size, count)
+        _require_basis(capacity, size, count)
         budget = most // 2 * width
         products = improve_start(apply, start, count, accuracy.allowed, stride, capacity, budget)
         taken = min(products // width, most - 1)
@@ -108,7 +108,13 @@ def solve_dense(build: Callable[[], Array], size: int, count: int, width: int) -
     return leading(Eigenpairs(values, vectors, vectors @ matrix), count)
 
 
-def require_basis(vectors: int, size: int, count: int) -> None:
+def random_start(count: int, width: int, size: int, rng: np.random.Generator) -> Array:
+    """For finding `count` eigenvectors, if there is room for that."""
+    _require_basis(min(3 * width, size), size, count)
+    return rng.uniform(-1, 1, (width, size))
+
+
+def _require_basis(vectors: int, size: int, count: int) -> None:
     require_memory(16.0 * vectors * size, f"Finding {count} eigenvectors", "Lower n_components.")
 
 
@@ -154,7 +160,7 @@ def _block_krylov(
     """Grow a basis by the residuals of its best Ritz pairs; when full, restart from those."""
     width, size = block.shape
     capacity = min(_capacity(width, size), _MOST_BLOCKS * width)
-    require_basis(capacity + 2 * width, size, count)
+    _require_basis(capacity + 2 * width, size, count)
     basis, images = np.empty((2, capacity, size))
     projected, used = np.zeros((capacity, capacity)), 0
     for step in steps:

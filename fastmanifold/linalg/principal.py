@@ -26,6 +26,7 @@ from fastmanifold.linalg.krylov import (
     SolverOptions,
     dense_eigenpairs,
     largest_eigenpairs,
+    random_start,
     takes_dense,
 )
 from fastmanifold.linalg.sparse import as_kernel_rows, in_lanes, multiply_lanes
@@ -169,7 +170,7 @@ def _by_sparse_products(X: Matrix, count: int, rng: np.random.Generator) -> Prin
 def _iterate(
     apply: Operator, size: int, count: int, rng: np.random.Generator, spare: int, stride: int | None
 ) -> tuple[Array, Array]:
-    start = rng.uniform(-1, 1, (count + spare, size))
+    start = random_start(count, count + spare, size, rng)
     return largest_eigenpairs(apply, start, count, _ACCURACY, SolverOptions(), stride=stride)[:2]
 
 

@@ -9,6 +9,7 @@ from fastmanifold.linalg.krylov import (
     Accuracy,
     SolverOptions,
     largest_eigenpairs,
+    random_start,
     solve_dense,
     takes_dense,
 )
@@ -78,7 +79,7 @@ def classical_scaling(
     if is_crowded or takes_dense(options, size, width):
         pairs = solve_dense(as_matrix, size, n_components, width)
     else:
-        start = rng.uniform(-1, 1, (width, size))
+        start = random_start(n_components, width, size, rng)
         if guess is not None:
             start[: guess.shape[1]] = guess.T * root
         accuracy = Accuracy(_KEPT_TOL if squares.is_kept else _STREAMED_TOL, squares.noise / 10)

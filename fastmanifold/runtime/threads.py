@@ -1,6 +1,7 @@
 """Running chunks of work on several threads, with progress and Ctrl-C between chunks."""
 
 import math
+import multiprocessing
 import os
 import sys
 import threading
@@ -35,6 +36,7 @@ class _Settings(NamedTuple):
 _SERIAL = _Settings(1, Progress(False))
 _settings = ContextVar("fastmanifold_settings", default=_SERIAL)
 _idle_helpers: list[SimpleQueue[Any]] = []
+_FIRST_PROCESS = os.getpid()
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's helpers
     os.register_at_fork(after_in_child=_idle_helpers.clear)
 
@@ -52,6 +54,13 @@ def execution(n_jobs: int | None = None, verbose: Verbosity = "auto") -> Iterato
 
 def thread_count() -> int:
     return _settings.get().threads
+
+
+def may_be_forked() -> bool:
+    """Then a library's pool of threads may be waiting for threads that only the parent has."""
+    is_worker = multiprocessing.parent_process() is not None
+    by_fork = multiprocessing.get_start_method(allow_none=True) == "fork"
+    return os.getpid() != _FIRST_PROCESS or (is_worker and by_fork)
 
 
 def slices(start: int, stop: int, size: int) -> Iterator[slice]:

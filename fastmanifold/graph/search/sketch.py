@@ -1,6 +1,7 @@
 """Euclidean search with many features, through sketches as wide as the data's real dimension."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fastmanifold.graph.metric import Metric
 from fastmanifold.graph.search.index import PROGRESS_LABEL, Index
 from fastmanifold.graph.search.projection import choose_projection
 from fastmanifold.graph.search.shortlist import search_all_pairs
+from fastmanifold.kernels.kdtree import fit_boxes
 from fastmanifold.kernels.matches import Matches
 from fastmanifold.kernels.sketch_search import GROUP, Group, Sketched, search_sketches
 from fastmanifold.linalg.rounding import frame_around, to_single
@@ -29,14 +31,28 @@ class SketchIndex(Index):
     """Where a projection would not pay, a sketch is the whole row, rounded to float32."""
 
     def __init__(self, points: Array, metric: Metric, rows: Array) -> None:
-        self.metric, self.frame, self.projection = metric, frame_around(points), None
-        if len(rows) >= _FEWEST_TO_PROJECT:
-            self.projection = choose_projection(points, rows, self.frame)
+        self.metric = metric
+        self._choose_sketches(points, rows)
         outlines = self._outline(points)
         self.tree, self.rows, guides = build_tree(outlines[:, :_GUIDE_WIDTH], rows, _LEAF)
         self.points = take_rows(points, self.rows)
         outlines = take_rows(outlines, self.rows) if self._is_projected else guides
-        self._own = self._sketch(self.points, outlines)._replace(points=self.points)
+        self._own = self._sketch(self.points, outlines)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "frame" in state:
+            vars(self).update(state)
+            return
+        # Pickled by 0.1. The model relies on the points' order, so the tree keeps its shape.
+        vars(self).update({name: state[name] for name in ("metric", "tree", "rows", "points")})
+        self._choose_sketches(self.points, np.arange(len(self.rows)))
+        self._own = self._sketch(self.points, self._outline(self.points))
+        fit_boxes(self.tree, read_only(self._own.guides))
+
+    def _choose_sketches(self, points: Array, rows: Array) -> None:
+        self.frame = frame_around(points)
+        is_large = len(rows) >= _FEWEST_TO_PROJECT
+        self.projection = choose_projection(points, rows, self.frame) if is_large else None
 
     @property
     def sketched(self) -> Sketched:
@@ -59,11 +75,13 @@ class SketchIndex(Index):
         else:
             sketches, squares = to_single(points, self.frame)
         guides = np.ascontiguousarray(outlines[:, :_GUIDE_WIDTH])
-        return Sketched(read_only(points), guides, sketches, squares, self.frame.scale)
+        return Sketched(points, guides, sketches, squares, self.frame.scale)
 
     def _search(self, found: Matches, queries: Matrix | None, chosen: Array, labels: Array) -> None:
         data = self.sketched
-        asking = data if queries is None else self._sketch(queries, self._outline(queries))
+        asking = (
+            data if queries is None else self._sketch(read_only(queries), self._outline(queries))
+        )
         if found.k and labels is self.rows and self._is_tree_useless(found, asking):
             chosen = search_all_pairs(data, self.rows, asking, found)
         if len(chosen):

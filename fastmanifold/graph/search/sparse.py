@@ -15,17 +15,18 @@ from fastmanifold.runtime.types import Array, Matrix
 
 class SparseIndex(Index):
     def __init__(self, points: Matrix, metric: Metric, rows: Array) -> None:
-        assert metric.norm is not None
         self.metric, self.rows, self.points = metric, rows, points[rows]
         self.columns = as_kernel_rows(self.points.T.tocsr())
-        self.totals = np.full(len(rows) + -len(rows) % LANES, np.nan)
-        totals_from_zero(as_kernel_rows(self.points), metric.norm, self.totals)
 
     def _search(self, found: Matches, queries: Matrix | None, chosen: Array, labels: Array) -> None:
         assert self.metric.norm is not None
-        points, n = as_kernel_rows(self.points), len(self.totals)
+        points, n = as_kernel_rows(self.points), len(self.rows)
+        alone = np.full(n + -n % LANES, np.nan)
+        totals_from_zero(points, self.metric.norm, alone)
         asking = points if queries is None else as_kernel_rows(queries)
-        among = points, self.columns, self.totals, self.rows, labels, self.metric.norm
+        among = points, self.columns, alone, self.rows, labels, self.metric.norm
         search = partial(search_sparse, *among, asking, chosen, found)
         cost = n + np.square(np.diff(self.columns.indptr), dtype=float).sum() / n
-        launch_with(lambda: np.zeros(n), search, len(chosen), cost=cost, label=PROGRESS_LABEL)
+        launch_with(
+            lambda: np.zeros_like(alone), search, len(chosen), cost=cost, label=PROGRESS_LABEL
+        )
