@@ -1,5 +1,6 @@
 """Each estimator's time, peak memory and error. Lower is better in all three."""
 
+import psutil
 from sklearn.base import clone
 
 import fastmanifold as fm
@@ -170,6 +171,36 @@ class Transform:
 
     def time_transform(self, method):
         self.model.transform(self.new)
+
+
+class ThousandFits:
+    """How much a process grows, which it should not."""
+
+    params = (
+        "Isomap",
+        "LocallyLinearEmbedding",
+        "DiffusionMap",
+        "ClassicalMDS",
+        "MDS",
+        "KMeans",
+        "PCA",
+        "AutoEncoder",
+    )
+    param_names = ("method",)
+    unit, timeout = "MB", 300
+
+    def track_growth(self, method):
+        X, brief = named("roll 1000"), {"MDS": {"max_iter": 3}, "AutoEncoder": {"epochs": 1}}
+
+        def resident_after(fits):
+            for i in range(fits):
+                getattr(fm, method)(**brief.get(method, {})).fit(X[i % 100 :]).transform(
+                    X[:9] + 0.1
+                )
+            return psutil.Process().memory_info().rss / 1e6
+
+        before = resident_after(100)
+        return resident_after(1000) - before
 
 
 class Start:

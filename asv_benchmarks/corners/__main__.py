@@ -7,12 +7,13 @@ import sys
 import time
 import warnings
 
+from . import around  # noqa: F401 - it registers its families
 from .data import load
 from .races import FAMILIES
 
 _SETTLE_SECONDS = 0.1  # a peer's threads spin for a while, on the cores of whoever is next
 _BURST_SECONDS = 0.06
-_PATIENCE_SECONDS = 8
+_PATIENCE_SECONDS = 4
 _WORST = 10
 
 

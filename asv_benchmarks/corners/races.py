@@ -173,7 +173,12 @@ def pca(X):
     for count in (count for count in (2, 10, 50) if count <= min(X.shape)):
         uses = ["transform"] * (count != 10)
         peer = decomposition.PCA(count, random_state=0)
-        yield from fit_and_use(f"PCA({count})", X, fm.PCA(count), peer, *uses)
+        ours = fm.PCA(count)
+        yield from fit_and_use(f"PCA({count})", X, ours, peer, *uses)
+    if not sp.issparse(X):
+        Y = ours.transform(new_points(X))
+        back = {SK: lambda: peer.inverse_transform(Y)}
+        yield f"PCA({Y.shape[1]}).inverse_transform", lambda: ours.inverse_transform(Y), back
 
 
 @family(SMALL[::2], ["noise 5000x8"])

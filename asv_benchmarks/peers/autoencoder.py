@@ -12,22 +12,29 @@ import fastmanifold as fm
 from .harness import Row, case, race
 
 
-def plain_error(X, seed):
+def train_plainly(X, epochs):
+    """The encoder and decoder in one network."""
+
     def perceptron(sizes):
         layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.ReLU())]
         return nn.Sequential(*layers[:-1])
 
-    torch.manual_seed(seed)
-    sizes, data = [3, 64, 64, 64, 64, 2], torch.tensor(X, dtype=torch.float32)
+    sizes = [X.shape[1], 64, 64, 64, 64, 2]
     network = nn.Sequential(perceptron(sizes), perceptron(sizes[::-1]))
     optimizer = torch.optim.Adam(network.parameters(), 1e-3)
-    batches = DataLoader(TensorDataset(data), 256, shuffle=True)
-    for _ in range(1000):
+    batches = DataLoader(TensorDataset(torch.tensor(X).float()), 256, shuffle=True)
+    for _ in range(epochs):
         for (batch,) in batches:
             optimizer.zero_grad()
             nn.functional.mse_loss(network(batch), batch).backward()
             optimizer.step()
-    return nn.functional.mse_loss(network(data), data).item()
+    return network
+
+
+def plain_error(X, seed):
+    torch.manual_seed(seed)
+    data = torch.tensor(X).float()
+    return nn.functional.mse_loss(train_plainly(X, 1000)(data), data).item()
 
 
 def our_error(X, seed):

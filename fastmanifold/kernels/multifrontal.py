@@ -111,13 +111,13 @@ def solve_panel(
 def update_front(
     fronts: Fronts, factor: Factor, node: int, first: int, front: Array, start: int, stop: int
 ) -> None:
-    """Take the panel at `first` from the columns start:stop of those after it."""
+    """Take the panel at `first` from the columns start:stop, which come after it."""
     own, size = front_shape(fronts, node)
     count, right = min(PANEL, own - first), factor.right[_panel_start(factor, node, size, first) :]
     strip = PANEL if factor.is_symmetric else size
-    for column in range(first + count + start, first + count + stop, strip):
+    for column in range(start, stop, strip):
         top = column if factor.is_symmetric else first + count
-        shape = size - top, min(strip, first + count + stop - column), count
+        shape = size - top, min(strip, stop - column), count
         a, b = front[first * size + top :], right[(column - first) * count :]
         out = front[column * size + top :]
         blas("dgemm", "NN", (*shape, -1.0, a, size, b, count, 1.0, out, size))
@@ -141,8 +141,7 @@ def factor_nodes(
         (own, size), front = front_shape(fronts, node), work[work_start[node] :]
         for first in range(0, own, PANEL):
             solve_panel(fronts, factor, node, first, front, pivots)
-            rest = size - min(first + PANEL, own)
-            update_front(fronts, factor, node, first, front, 0, rest)
+            update_front(fronts, factor, node, first, front, min(first + PANEL, own), size)
 
 
 @kernel(inline=True)

@@ -52,18 +52,14 @@ def project(
         X, shift = shift_full_columns(X)
         products = multiply_lanes(as_kernel_rows(X), in_lanes(axes))[:, : len(axes)]
         return (products - axes @ (mean - shift)).astype(dtype, copy=False)
-    out, columns = np.empty((len(X), len(axes)), dtype), axes.astype(dtype, copy=False).T
+    out, axes = np.empty((len(X), len(axes)), dtype), axes.astype(dtype, copy=False)
     # Near the origin, centring the few products loses no more than centring the rows would.
-    is_near = mean @ mean < (_NEAR * spread) ** 2
-    center = None if is_near else mean.astype(dtype)
-    remainder = axes.astype(dtype, copy=False) @ (mean - (0 if center is None else center)).astype(
-        dtype
-    )
-    size = _block_rows(X)
-    remainders = _repeated(remainder, min(size, len(X)))
+    center = None if mean @ mean < (_NEAR * spread) ** 2 else mean.astype(dtype)
+    remainder = mean if center is None else mean - center
+    remainders = _repeated(axes @ remainder.astype(dtype), _block_rows(X))
 
     def multiply(_: None, part: slice, rows: Array) -> None:
-        np.matmul(rows, columns, out=out[part])
+        np.matmul(rows, axes.T, out=out[part])
         out[part] -= remainders[: len(rows)]
 
     for_blocks(X, center, lambda: None, multiply, products=len(axes))
@@ -93,6 +89,7 @@ def for_blocks(
     use: Callable[[Any, slice, Array], object],
     least: int = _FEWEST_ROWS,
     products: float = 1,
+    scratch_bytes: int = 0,
 ) -> list[Any]:
     """Call `use(scratch, rows, those rows less the centre)`, in the centre's dtype.
 
@@ -112,7 +109,15 @@ def for_blocks(
             use(both[0], part, rows)
 
     cost = 2 + width * ((0.1 if center is None else 0.5) + products / 80)
-    parts = launch_with(make_both, run, len(X), cost=cost, step=size, label="Principal axes")
+    parts = launch_with(
+        make_both,
+        run,
+        len(X),
+        cost=cost,
+        step=size,
+        label="Principal axes",
+        scratch_bytes=scratch_bytes,
+    )
     return [scratch for scratch, _ in parts]
 
 
@@ -134,6 +139,7 @@ def for_column_blocks(
     center: Array,
     make_scratch: Callable[[], Any],
     use: Callable[[Any, slice, Array], object],
+    scratch_bytes: int = 0,
 ) -> list[Any]:
     size = min(-(-X.shape[1] // thread_count()), max(1024, _BLOCK_ENTRIES // len(X)))
 
@@ -141,4 +147,7 @@ def for_column_blocks(
         for part in slices(start, stop, size):
             use(scratch, part, X[:, part] - center[part])
 
-    return launch_with(make_scratch, run, X.shape[1], cost=len(X) * (1 + len(X) / 200), step=size)
+    cost = len(X) * (1 + len(X) / 200)
+    return launch_with(
+        make_scratch, run, X.shape[1], cost=cost, step=size, scratch_bytes=scratch_bytes
+    )

@@ -113,10 +113,12 @@ class SparseFactor:
     def _eliminate_large(self, node: int, front: Array, pivots: Array) -> None:
         """Near the root there are fewer fronts than threads, so several threads share one."""
         own, size = self._own_sizes[node], self._sizes[node]
+
+        def update(first: int, after: int, start: int, stop: int) -> None:
+            columns = after + start, after + stop
+            multifrontal.update_front(self._fronts, self._factor, node, first, front, *columns)
+
         for first in range(0, own, PANEL):
-            panel = (self._fronts, self._factor, node, first, front)
-            rest = size - min(first + PANEL, own)
-            multifrontal.solve_panel(*panel, pivots)
-            launch(
-                partial(multifrontal.update_front, *panel), rest, cost=1.0 + 2 * rest, step=PANEL
-            )
+            multifrontal.solve_panel(self._fronts, self._factor, node, first, front, pivots)
+            after = min(first + PANEL, own)
+            launch(partial(update, first, after), size - after, cost=2.0 * size, step=PANEL)

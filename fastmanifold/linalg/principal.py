@@ -88,10 +88,8 @@ def _from_columns(X: Matrix, count: int, dtype: Any, rng: np.random.Generator) -
             sums[:-1] += rows.T @ rows
             sums[-1] += np.ones(len(rows), dtype) @ rows
 
-        parts = for_blocks(
-            X, center, lambda: np.zeros((width + 1, width)), add, least=4 * width, products=width
-        )
-        both = add_up(parts)
+        blank, size = partial(np.zeros, (width + 1, width)), 16 * width**2
+        both = add_up(for_blocks(X, center, blank, add, 4 * width, width, scratch_bytes=size))
         gram, sums = both[:-1], both[-1]
     gram -= np.outer(sums, sums / n)
     scatters, axes = _top_of(gram, count, dtype, rng, rank=min(width, n - 1))
@@ -105,10 +103,12 @@ def _from_rows(X: Matrix, count: int, dtype: Any, rng: np.random.Generator) -> P
         gram = dense(X @ X.T)
     else:
         center = rough_center(X, dtype)
-        parts = for_column_blocks(
-            X, center, lambda: np.zeros((n, n)), lambda s, _, b: np.add(s, b @ b.T, out=s)
-        )
-        gram = add_up(parts)
+
+        def add(sums: Array, _: slice, columns: Array) -> None:
+            sums += columns @ columns.T
+
+        blank = partial(np.zeros, (n, n))
+        gram = add_up(for_column_blocks(X, center, blank, add, scratch_bytes=16 * n**2))
     gram -= gram.mean(axis=0)
     gram -= gram.mean(axis=1, keepdims=True)
     scatters, scores = _top_of(gram, count, dtype, rng, rank=n - 1)
