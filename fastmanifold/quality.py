@@ -114,15 +114,15 @@ def stress(
 
         def add(sums: Array, start: int, stop: int) -> None:
             for part in slices(start, stop, _BLOCK_ROWS):
-                # With all rows, a pair with an earlier block is counted by that block, twice.
-                others, own = slice(part.start * takes_all, None), _BLOCK_ROWS * takes_all
+                others = slice(part.start if takes_all else 0, None)
                 given = measure.distances_to_rows(points, others, rows[part])
                 embedded = euclidean.distances_to_rows(Y, others, rows[part])
                 for i, block in enumerate([embedded - given, embedded]):
-                    sums[i] += (1 + takes_all) * np.vdot(block, block)
-                    sums[i] -= np.vdot(block[:own], block[:own])
+                    sums[i] += np.vdot(block, block)
+                    if takes_all:  # pairs with later blocks also count for those, which skip them
+                        sums[i] += np.vdot(block[_BLOCK_ROWS:], block[_BLOCK_ROWS:])
 
-        cost = len(Y) * measure.pair_cost(points.shape[1]) / (1 + takes_all)
+        cost = len(Y) * measure.pair_cost(points.shape[1]) / 2
         sums = launch_sum((2,), add, len(rows), cost=cost, step=_BLOCK_ROWS, label="Stress")
     raw, spread = sums / len(rows) * len(Y) / 2
     if not normalized:

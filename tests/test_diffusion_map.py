@@ -196,7 +196,7 @@ class TestRealData:
     [
         ({"epsilon": 0}, None, "epsilon must be a positive number"),
         ({"t": -1}, None, "t must be"),
-        ({"n_components": 300}, None, "too many for 300 distinct rows"),
+        ({"n_components": 300}, None, "too many: X has 300 distinct rows"),
         ({}, [1, 2], "shape"),
         ({}, -np.ones(300), "row 0 has -1"),
     ],
@@ -204,3 +204,20 @@ class TestRealData:
 def test_bad_parameters_are_named(options, weights, message):
     with pytest.raises(ValueError, match=message):
         fm.DiffusionMap(**options).fit(BLOB, sample_weight=weights)
+
+
+@pytest.mark.filterwarnings("ignore::fastmanifold.FastManifoldWarning")
+def test_a_wide_kernel_whose_eigenvalues_crowd_at_one():
+    X = np.random.default_rng(1).standard_t(2, size=(600, 20))
+    expected = fm.DiffusionMap(20, epsilon=6, eigen_solver="dense").fit(X).eigenvalues_
+    assert_allclose(fm.DiffusionMap(20, epsilon=6).fit(X).eigenvalues_, expected)
+
+
+@pytest.mark.filterwarnings("ignore::fastmanifold.FastManifoldWarning")
+@pytest.mark.parametrize("solver", ["auto", "arpack"])
+def test_the_repeated_eigenvalues_of_a_hypercube(solver):
+    X = np.indices([2] * 10).reshape(10, -1).T
+    models = [
+        fm.DiffusionMap(20, n_neighbors=5, alpha=0, eigen_solver=s) for s in (solver, "dense")
+    ]
+    assert_allclose(*(model.fit(X).eigenvalues_ for model in models))

@@ -122,6 +122,17 @@ def test_sparse_rows_with_a_timestamp():
     assert_array_equal(fm.KMeans(5).fit_predict(sp.csr_array(X)), fm.KMeans(5).fit_predict(X))
 
 
+@pytest.mark.parametrize("far", [slice(1), slice(0, None, 2)], ids=["first row", "half the rows"])
+@pytest.mark.parametrize("others", [0, 1])
+def test_sparse_rows_far_from_the_others(far, others, rng):
+    X = rng.normal(size=(300, 5)) * [others, 1, 1, 1, 1]
+    X[far, 0] = 1e9
+    model = fm.KMeans(6).fit(sp.csr_array(X))
+    distances = cdist(X, model.cluster_centers_)
+    assert_array_equal(model.labels_, distances.argmin(axis=1))
+    assert model.inertia_ == pytest.approx(np.square(distances.min(axis=1)).sum())
+
+
 def test_far_from_the_origin_in_float32():
     X = (np.r_[BLOB[:150], BLOB[150:] + 8] + 1e5).astype(np.float32)
     model = fm.KMeans(2).fit(X)

@@ -64,6 +64,14 @@ def test_ties_and_repeats_agree_in_every_back_end(seed):
         )
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+@pytest.mark.parametrize("k", [1, 2, 5, 40])
+def test_sparse_ties_survive_rounding(metric, k, rng):
+    X = 0.1 * (rng.random((200, 30)) < 0.3)
+    expected = naive.nearest(cdist(X > 0, X > 0, metric), k)[1]
+    assert_array_equal(nearest_neighbors(sp.csr_array(X), k, metric=metric)[1], expected)
+
+
 def test_grid_ties_go_to_the_lower_index():
     for data, options in back_ends(GRID):
         expected = naive.nearest(cdist(GRID, GRID), 5)[1]

@@ -120,3 +120,12 @@ def test_a_memory_mapped_file_of_bytes(tmp_path):
 def test_a_bad_count_is_named(n_components):
     with pytest.raises(ValueError, match="an integer from 1 to 3"):
         fm.PCA(n_components).fit(BLOB)
+
+
+@pytest.mark.parametrize("shape", [(600, 420), (420, 600)])
+@pytest.mark.parametrize("offset", [1e4, 1e6])
+def test_a_distant_sparse_column_with_a_gap(shape, offset, rng):
+    X = sp.random_array(shape, density=0.03, rng=rng).toarray()
+    X[1:, 0] = offset + rng.normal(size=len(X) - 1)
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:2]
+    assert_allclose(fm.PCA(2).fit(sp.csr_array(X)).singular_values_, expected, rtol=1e-3)

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from fastmanifold.graph.metric import squared_distances
 from fastmanifold.kernels.cluster_sums import measure_own
 from fastmanifold.kernels.norms import Euclidean
-from fastmanifold.kernels.sparse_product import multiply_sparse
+from fastmanifold.kernels.sparse_product import sparse_squares
 from fastmanifold.kernels.sparse_search import totals_from_zero
 from fastmanifold.linalg.centering import shift_full_columns
 from fastmanifold.linalg.sparse import as_kernel_rows, in_lanes
@@ -45,16 +45,15 @@ class SparseDistances:
     def for_blocks(self, centers: Array, use: Use) -> None:
         rows, n = self._rows, len(self._squares)
         centers = centers - self._shift if self._shift.any() else centers
-        lanes, center_squares = in_lanes(centers), np.vecdot(centers, centers)
+        lanes = in_lanes(centers)
+        center_squares = np.zeros(lanes.shape[1])
+        center_squares[: len(centers)] = np.vecdot(centers, centers)
 
         def run(start: int, stop: int) -> None:
             for part in slices(start, stop, _block_rows(centers)):
-                products = np.empty((part.stop - part.start, lanes.shape[1]))
-                block = rows._replace(indptr=rows.indptr[part.start :])
-                multiply_sparse(block, lanes, products, 0, len(products))
-                squares = center_squares - 2 * products[:, : len(centers)]
-                squares += self._squares[part, None]
-                use(part, np.maximum(squares, 0, out=squares))
+                squares = np.empty((part.stop - part.start, lanes.shape[1]))
+                sparse_squares(rows, self._squares, lanes, center_squares, part.start, squares)
+                use(part, squares[:, : len(centers)])
 
         launch(run, n, cost=30 + lanes.shape[1] * (2 + 0.15 * len(rows.data) / n))
 

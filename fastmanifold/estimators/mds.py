@@ -27,6 +27,7 @@ from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosit
 from fastmanifold.runtime.validation import check_matrix
 
 _APART = 0.25  # of the embedding's extent; repeats end far closer
+_NEAR_ROWS = 8
 _GIVEN = Metric("precomputed")
 
 
@@ -186,8 +187,10 @@ class MDS(Embedding):
                 beyond = np.maximum(targets / self._knots[0][-1], 1)
                 targets = np.interp(targets, *self._knots) * beyond
             placed = place_by_stress(targets.T, self._anchors, np.ones(len(self._anchors)))
-            spacings = np.nanmean(distances[new], axis=1) / 10
-            out[new] = ease_apart(out[new], placed, known[new].min(axis=1), spacings)
+            rank = min(_NEAR_ROWS, len(self._anchors) - 1)
+            near = np.partition(known[new], rank, axis=1)[:, : rank + 1]
+            spacings = near.max(axis=1, where=near < np.inf, initial=0)
+            out[new] = ease_apart(out[new], placed, near.min(axis=1), spacings)
         return out
 
     def _pose(

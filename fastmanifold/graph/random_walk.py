@@ -1,5 +1,6 @@
 """The random walk that a kernel defines, and its slowest modes."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,13 @@ from fastmanifold.graph.connectivity import hops_across
 from fastmanifold.graph.gaussian import GaussianKernel
 from fastmanifold.graph.spectrum import lowest_modes
 from fastmanifold.linalg.inverses import Cost, without
-from fastmanifold.linalg.krylov import Accuracy, SolverOptions, largest_eigenpairs, random_start
+from fastmanifold.linalg.krylov import (
+    Accuracy,
+    SolverOptions,
+    largest_eigenpairs,
+    or_else_dense,
+    random_start,
+)
 from fastmanifold.linalg.scaling import block_width
 from fastmanifold.linalg.signs import column_signs
 from fastmanifold.runtime.types import Array
@@ -75,7 +82,6 @@ class RandomWalk:
             return self._multiply(vectors * scales) * scales - np.outer(vectors @ null, 2 * null)
 
         start = without(null, random_start(count, block_width(count, len(null)), len(null), rng))
-        values, vectors, _, steps = largest_eigenpairs(
-            apply, start, count, Accuracy(1e-9, 1e-14, 1.0), options
-        )
+        solve = partial(largest_eigenpairs, apply, start, count, Accuracy(1e-9, 1e-14, 1.0))
+        values, vectors, _, steps = or_else_dense(solve, options, len(null))
         return 1 - values, vectors, steps

@@ -1,9 +1,10 @@
 """The lowest modes of a cost matrix on a graph, by a route chosen from the graph, and checked.
 
-| Route | When |
+| Route, in the order tried | When |
 | Dense | The problem is small |
-| Krylov on the inverse, from a sparse factor | The graph's separators are small |
-| A polynomial filter or, for a root, Davidson's method with rough solves | A factor would fill in |
+| A polynomial filter | It should finish before a factor could |
+| The filter or, for a root, Davidson's method with rough solves | A factor would fill in |
+| Krylov on the inverse, from a sparse factor | Otherwise, or if iterating failed |
 """
 
 from contextlib import suppress
@@ -27,6 +28,7 @@ from fastmanifold.linalg.krylov import (
     SolverOptions,
     largest_eigenpairs,
     leading,
+    or_else_dense,
     random_start,
     takes_dense,
 )
@@ -45,7 +47,6 @@ _SHIFT_NOISE = 3 * _SHIFTS[0]
 _INVERSE_STEPS, _FILTER_ROUNDS = 150, 100
 _FILTER_TOL = 1e-7  # as close as an inverse iteration brings the other route's vectors
 _FACTOR_PRODUCTS = 350  # even on a surface, a factor and its solves take as long as so many
-_LARGEST_DENSE_FALLBACK = 4000
 _SMALLEST_LEAF = 24
 _LANDMARKS = 5  # for the map that guides the cuts; more barely shrink the separators
 # Multiply-adds of a factor that take as long as one of a sparse product, by each iterative route.
@@ -73,40 +74,11 @@ def lowest_modes(
     `graph` measures distances among the vertices. `products` is about how many the iterative route
     would take for each vector. For a root, `pin` is a vertex of its one closed group.
     """
-    size, width = len(cost.null), count + 2
-    start = without(cost.null, random_start(count, min(width, size), size, rng))
-    solver = _Solver(cost, graph, count, options, pin)
-    if takes_dense(options, size, width):
-        return solver.directly(start, None)
-    if options.name == "auto" and not cost.is_root and products < _FACTOR_PRODUCTS:
-        with suppress(ConvergenceError):  # as when a bottleneck belies the estimate
-            return solver.by_filtering(rng, 2 * _FACTOR_PRODUCTS)
-        products = 10 * _FACTOR_PRODUCTS
-    steps_per_entry = _STEPS_PER_ROOT_ENTRY if cost.is_root else _STEPS_PER_FILTER_ENTRY
-    affordable = steps_per_entry * products * width * cost.matrix.nnz
-    if options.name == "auto" and not solver.can_factor(affordable):
-        with suppress(ConvergenceError):
-            if not cost.is_root:
-                return solver.by_filtering(rng, np.inf)
-            precondition = rough_inverse(cost)
-            return solver.directly(precondition(start), precondition)
-    for shift in _SHIFTS:
-        if not (solver.dissection or solver.can_factor(np.inf)):
-            raise ConvergenceError(
-                "A sparse factor would not fit in memory, and iterating "
-                + ("did not converge" if options.name == "auto" else "needs eigen_solver='auto'")
-                + ". The data probably has too many dimensions for so few neighbours, or the graph "
-                "is barely connected: raise n_neighbors or max_iter."
-            )
-        with suppress(ConvergenceError):
-            return solver.by_factor(start, shift)
-    if options.name == "auto" and options.max_iter is None and size <= _LARGEST_DENSE_FALLBACK:
-        solver.options = options._replace(name="dense")
-        return solver.directly(start, None)
-    raise ConvergenceError(
-        "The eigensolver did not converge, most likely because many eigenvalues are nearly zero, "
-        "as when rows almost repeat or form tight clusters. Raise n_neighbors or max_iter."
-    )
+
+    def solve(options: SolverOptions) -> Modes:
+        return _Solver(cost, graph, count, options, pin).solve(products, rng)
+
+    return or_else_dense(solve, options, len(cost.null))
 
 
 class _Solver:
@@ -117,6 +89,47 @@ class _Solver:
         noise = max(_NOISE, _SHIFT_NOISE * len(cost.null) ** 0.5)  # the shift gathers at the pin
         self.accuracy = Accuracy(options.tol or _TOL, noise, cost.norm)
         self.dissection: Dissection | None = None
+
+    def solve(self, products: float, rng: np.random.Generator) -> Modes:
+        size, width, is_auto = len(self.cost.null), self.count + 2, self.options.name == "auto"
+        start = without(self.cost.null, random_start(self.count, min(width, size), size, rng))
+        if takes_dense(self.options, size, width):
+            return self.directly(start, None)
+        if is_auto and (modes := self.without_factor(start, products, rng)):
+            return modes
+        for shift in _SHIFTS:
+            if not (self.dissection or self.can_factor(np.inf)):
+                raise ConvergenceError(
+                    "A sparse factor would not fit in memory, and iterating "
+                    + ("did not converge" if is_auto else "needs eigen_solver='auto'")
+                    + ". The data probably has too many dimensions for so few neighbours, or the "
+                    "graph is barely connected: raise n_neighbors or max_iter."
+                )
+            with suppress(ConvergenceError):
+                return self.by_factor(start, shift)
+        raise ConvergenceError(
+            "The eigensolver did not converge, most likely because many eigenvalues are nearly "
+            "zero, as when rows almost repeat or form tight clusters. Raise n_neighbors or "
+            "max_iter."
+        )
+
+    def without_factor(
+        self, start: Array, products: float, rng: np.random.Generator
+    ) -> Modes | None:
+        """None if a factor is the faster way, or if iterating fails."""
+        cost = self.cost
+        if not cost.is_root and products < _FACTOR_PRODUCTS:
+            with suppress(ConvergenceError):
+                return self.by_filtering(rng, 2 * _FACTOR_PRODUCTS)
+            products = 10 * _FACTOR_PRODUCTS  # a bottleneck has belied the estimate
+        steps_per_entry = _STEPS_PER_ROOT_ENTRY if cost.is_root else _STEPS_PER_FILTER_ENTRY
+        if not self.can_factor(steps_per_entry * products * len(start) * cost.matrix.nnz):
+            with suppress(ConvergenceError):
+                if not cost.is_root:
+                    return self.by_filtering(rng, np.inf)
+                precondition = rough_inverse(cost)
+                return self.directly(precondition(start), precondition)
+        return None
 
     @cached_property
     def _coordinates(self) -> Array:
@@ -160,10 +173,15 @@ class _Solver:
         assert self.dissection is not None
         order, cost = self.dissection.order, self.cost
         inverse = self._factored_inverse(self.dissection, shift)
-        stride = None if self.count < 6 else 4 if self.count < 30 else 8
-        options = self.options._replace(max_iter=self.options.max_iter or _INVERSE_STEPS)
+        stride = None if len(start) < 8 else 4 if len(start) < 32 else 8  # as measured fastest
         pairs = largest_eigenpairs(
-            inverse, start, self.count, _INVERSE_ACCURACY, options, stride=stride
+            inverse,
+            start,
+            self.count,
+            _INVERSE_ACCURACY,
+            self.options,
+            stride=stride,
+            default_steps=_INVERSE_STEPS,
         )
         position_of = inverse_permutation(order)
         # The images have had one more inverse iteration, which damps what the cost inflates.

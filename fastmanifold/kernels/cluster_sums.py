@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from fastmanifold.kernels.norms import Euclidean, Rows, SparseRows, row_total
 from fastmanifold.kernels.simd import bits, first_bit, load
+from fastmanifold.kernels.tile_assign import LANES
 from fastmanifold.runtime.compile import by_type, kernel
 from fastmanifold.runtime.types import Array
-
-LANES = 32
 
 
 class Sums(NamedTuple):

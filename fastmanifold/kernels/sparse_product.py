@@ -3,11 +3,12 @@
 import numpy as np
 
 from fastmanifold.kernels.norms import SparseRows
-from fastmanifold.kernels.simd import Vector, load, multiply_add, splat, store
+from fastmanifold.kernels.simd import Vector, bits, load, multiply_add, splat, store
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array
 
 LANES = 8
+_MOST_CANCELLED = 1e4
 
 
 @kernel(inline=True)
@@ -26,6 +27,34 @@ def multiply_sparse(matrix: SparseRows, vectors: Array, out: Array, start: int, 
     for row in range(start, stop):
         for column in range(0, vectors.shape[1], LANES):
             store(out, (row, column), row_product(matrix, row, vectors, column))
+
+
+@kernel
+def sparse_squares(
+    points: SparseRows,
+    own_squares: Array,
+    lanes: Array,
+    center_squares: Array,
+    first: int,
+    out: Array,
+) -> None:
+    """The squared distances from the rows from `first` on to the centres, which are in `lanes`.
+
+    Where the law of cosines cancels too many digits, they are summed over all columns.
+    """
+    for i in range(len(out)):
+        row = first + i
+        for base in range(0, lanes.shape[1], LANES):
+            apart = load(center_squares, base, LANES) + own_squares[row]
+            squares = apart - row_product(points, row, lanes, base) * 2.0
+            if bits(squares * _MOST_CANCELLED < apart):
+                squares, entry = splat(0.0, LANES), points.indptr[row]
+                for column in range(len(lanes)):
+                    gaps = load(lanes, (column, base), LANES)
+                    if entry < points.indptr[row + 1] and points.indices[entry] == column:
+                        gaps, entry = gaps - points.data[entry], entry + 1
+                    squares = multiply_add(gaps, gaps, squares)
+            store(out, (i, base), squares)
 
 
 @kernel

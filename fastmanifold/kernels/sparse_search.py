@@ -11,7 +11,7 @@ from fastmanifold.kernels.norms import (
     to_distance,
     to_total,
 )
-from fastmanifold.kernels.simd import bits, first_bit, load, splat, store
+from fastmanifold.kernels.simd import bits, count_bits, first_bit, load, splat, store
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array
 
@@ -27,6 +27,22 @@ def totals_from_zero(points: SparseRows, norm: Norm, out: Array) -> None:
         for entry in range(points.indptr[row], points.indptr[row + 1]):
             total = accumulate(norm, total, np.float64(points.data[entry]))
         out[row] = total
+
+
+@kernel(inline=True)
+def _may_reach(own: float, alone: Array, overlap: Array, base: int, reach: float) -> int:
+    """A bit for each point from `base`."""
+    apart = load(alone, base, LANES) + own
+    return bits(apart * (1 - _MARGIN) + load(overlap, base, LANES) <= reach)
+
+
+@kernel(inline=True)
+def _has_near_ties(found: Matches, query: int, within_reach: int) -> bool:
+    distances = found.distances[found.starts[query] :]
+    for slot in range(1, found.k):
+        if distances[slot] <= distances[slot - 1] * (1 + _MARGIN):
+            return True
+    return within_reach > found.k
 
 
 @kernel
@@ -47,7 +63,8 @@ def search_sparse(
     """Search for the queries sequence[start:stop]. `alone` holds each point's total from zero.
 
     A pair's total is the sum of the two from zero, corrected in the columns they share.
-    Where that cancels digits, the pair is measured. `alone` is padded to whole vectors with NaN.
+    That rounds equal distances apart, so where a list has near ties it is made again by measuring.
+    `alone` is padded to whole vectors with NaN.
     """
     for i in range(start, stop):
         query, own = sequence[i], 0.0
@@ -59,16 +76,26 @@ def search_sparse(
                 other = np.float64(columns.data[shared])
                 change = accumulate(norm, 0.0, value - other) - accumulate(norm, term, other)
                 overlap[np.uint32(columns.indices[shared])] += change
-        reach = to_total(norm, found.limits[query])
-        for base in range(0, len(alone), LANES):
-            apart = load(alone, base, LANES) + own
-            close = bits(apart * (1 - _MARGIN) + load(overlap, base, LANES) <= reach)
-            while close:
-                point, close = base + first_bit(close), close & (close - 1)
-                if labels[point] != found.labels[query]:
+        for is_rough in range(int(found.k > 1), -1, -1):
+            reach = to_total(norm, found.limits[query])
+            for base in range(0, len(alone), LANES):
+                close = _may_reach(own, alone, overlap, base, reach)
+                while close:
+                    point, close = base + first_bit(close), close & (close - 1)
+                    if labels[point] == found.labels[query]:
+                        overlap[point] = np.inf
+                        continue
                     total = own + alone[point] + overlap[point]
-                    if not own + alone[point] < _MOST_CANCELLED * total:
+                    if not (is_rough and own + alone[point] < _MOST_CANCELLED * total):
                         total = row_total(queries, query, points, point, norm)
                     offer(found, query, rows[point], to_distance(norm, total))
                     reach = to_total(norm, found.limits[query])
+            within_reach = 0
+            for base in range(0, len(alone) * is_rough, LANES):
+                within_reach += count_bits(_may_reach(own, alone, overlap, base, reach))
+            if not (is_rough and _has_near_ties(found, query, within_reach)):
+                break
+            found.counts[query] = 0
+            found.limits[query] *= 1 + _MARGIN
+        for base in range(0, len(alone), LANES):
             store(overlap, base, splat(0.0, LANES))

@@ -36,18 +36,22 @@ def shift_full_columns(X: Matrix) -> tuple[Matrix, Array]:
 
     Only those can lie far from zero beside their spread, and they can move without filling in.
     """
-    shift, first = np.zeros(X.shape[1]), slice(0, X.indptr[1])
-    shift[X.indices[first]] = X.data[first]
-    shift *= np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
-    if not shift.any():
+    shift, is_full = (
+        np.zeros(X.shape[1]),
+        np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0],
+    )
+    if not is_full.any():
         return X, shift
+    sample = X[evenly_spaced(X.shape[0], 9)]
+    values = np.sort(sample.data[is_full[sample.indices]].reshape(sample.shape[0], -1), axis=0)
+    shift[is_full] = values[len(values) // 2]  # an outlier would move all other rows far away
     return sp.csr_array((X.data - shift[X.indices], X.indices, X.indptr), X.shape), shift
 
 
 def project(
     X: Matrix, mean: Array, axes: Array, dtype: Any = np.float64, spread: float = 0.0
 ) -> Array:
-    """(X - mean) @ axes.T, for axes along which X has at least the standard deviation `spread`."""
+    """(X - mean) @ axes.T; `spread` is the least standard deviation along the axes."""
     if sp.issparse(X):
         X, shift = shift_full_columns(X)
         products = multiply_lanes(as_kernel_rows(X), in_lanes(axes))[:, : len(axes)]

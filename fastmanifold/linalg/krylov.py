@@ -5,7 +5,8 @@ vector can miss without a sign. Vectors are rows throughout.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import scipy.linalg
@@ -19,11 +20,11 @@ from fastmanifold.runtime.parameters import check_choice, check_integer, check_n
 from fastmanifold.runtime.types import Array
 
 Operator = Callable[[Array], Array]
+Result = TypeVar("Result")
 
-_ALWAYS_DENSE = 100
+_ALWAYS_DENSE, _LARGEST_DENSE_FALLBACK = 100, 4000
 _FEWEST_BLOCKS, _MOST_BLOCKS, _BASIS_BYTES = 4, 8, 256 << 20
 _TIE = 1e-8
-_DEFAULT_STEPS = 500
 
 
 class Eigenpairs(NamedTuple):
@@ -39,6 +40,10 @@ class SolverOptions(NamedTuple):
     name: str = "auto"
     tol: float = 0.0
     max_iter: int | None = None
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.name == "auto" and self.max_iter is None
 
     def checked(self) -> "SolverOptions":
         check_choice(self.name, "eigen_solver", ["auto", "dense", "arpack"])
@@ -61,8 +66,22 @@ class Accuracy(NamedTuple):
 
 def takes_dense(options: SolverOptions, size: int, width: int) -> bool:
     """Whether a dense solver was asked for, or is faster than blocks of this width."""
-    largest = max(_ALWAYS_DENSE, min(30 * width, 300 + 4 * width))
-    return options.name == "dense" or size <= largest
+    largest = 30 * width
+    if options.is_automatic:  # then narrow blocks or a filter serve many components
+        largest = min(largest, 300 + 4 * width)
+    return options.name == "dense" or size <= max(_ALWAYS_DENSE, largest)
+
+
+def or_else_dense(
+    solve: Callable[[SolverOptions], Result], options: SolverOptions, size: int
+) -> Result:
+    """`solve(options)`; if that does not converge, with the dense solver where it is affordable."""
+    try:
+        return solve(options)
+    except ConvergenceError:
+        if not options.is_automatic or size > _LARGEST_DENSE_FALLBACK:
+            raise
+    return solve(options._replace(name="dense"))
 
 
 def largest_eigenpairs(
@@ -74,6 +93,7 @@ def largest_eigenpairs(
     precondition: Operator | None = None,
     *,
     stride: int | None = None,
+    default_steps: int = 500,
 ) -> Eigenpairs:
     """The `count` largest by value, from a `start` block of at least that many vectors.
 
@@ -86,9 +106,9 @@ def largest_eigenpairs(
     if options.tol:
         accuracy = accuracy._replace(tol=options.tol)
     if options.name == "arpack" and precondition is None:
-        # Its answer is checked, and completed, like any other start.
+        # Its answer is checked like any other start.
         start = np.vstack([_arpack(apply, start[0], count, options), start[count:]])
-    most, taken = options.max_iter or _DEFAULT_STEPS, 0
+    most, taken = options.max_iter or default_steps, 0
     if stride and options.name == "auto" and width >= stride and most > 1:
         start, capacity = start.copy(), min(_capacity(width, size), 3 * count + 16 * stride)
         _require_basis(capacity, size, count)
@@ -196,13 +216,28 @@ def _block_krylov(
 
 
 def _arpack(apply: Operator, start: Array, count: int, options: SolverOptions) -> Array:
-    operator = LinearOperator((len(start),) * 2, lambda x: apply(x.reshape(1, -1))[0], dtype=float)
+    """ARPACK can miss copies of a repeated eigenvalue, so what it leaves is searched again."""
+    rng = np.random.default_rng(0)
+
+    def solve(apply: Operator, k: int, start: Array, tol: float) -> tuple[Array, Array]:
+        shape = len(start), len(start)
+        operator = LinearOperator(shape, lambda x: apply(x.reshape(1, -1))[0], dtype=float)
+        return eigsh(operator, k, which="LA", v0=start, tol=tol, maxiter=options.max_iter, rng=0)
+
+    def deflated(rows: Array) -> Array:
+        drops = values - values.min() + abs(values.min())
+        return apply(rows) - (rows @ vectors * drops) @ vectors.T
+
     try:
-        _, vectors = eigsh(
-            operator, count, which="LA", v0=start, tol=options.tol, maxiter=options.max_iter, rng=0
-        )
+        values, vectors = solve(apply, count, start, options.tol)
     except ArpackError as error:
         raise ConvergenceError(
             f"{error}. Eigenvalues probably nearly tie: raise max_iter, or use eigen_solver='auto'."
         ) from None
+    with suppress(ArpackError):  # then none stands out
+        for _ in range(count):
+            (value,), vector = solve(deflated, 1, rng.uniform(-1, 1, len(start)), _TIE)
+            if value <= values.min() + _TIE * abs(values.min()):
+                break
+            vectors[:, values.argmin()], values[values.argmin()] = vector[:, 0], value
     return vectors.T

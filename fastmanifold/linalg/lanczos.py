@@ -11,7 +11,7 @@ import numpy as np
 from fastmanifold.linalg.blocks import combine, orthonormalize, overlaps, row_norms
 from fastmanifold.runtime.types import Array
 
-_TIE = 100  # times the allowed residual
+_TIED_RESIDUALS = 100  # eigenvalues within so many allowed residuals may not have been told apart
 
 
 def improve_start(
@@ -78,5 +78,7 @@ def _before_ties(values: Array, tolerances: Array, stride: int) -> int:
     """
     spans = (values[: 1 - stride] - values[stride - 1 :])[: len(tolerances)]
     tolerances = tolerances[: len(spans)]
-    tied = np.flatnonzero((spans <= _TIE * tolerances) & (values[: len(spans)] > tolerances))
+    tied = np.flatnonzero(
+        (spans <= _TIED_RESIDUALS * tolerances) & (values[: len(spans)] > tolerances)
+    )
     return int(tied[0]) if len(tied) else len(values)

@@ -26,6 +26,7 @@ from fastmanifold.linalg.krylov import (
     SolverOptions,
     dense_eigenpairs,
     largest_eigenpairs,
+    or_else_dense,
     random_start,
     takes_dense,
 )
@@ -148,30 +149,37 @@ def _by_sparse_products(X: Matrix, count: int, rng: np.random.Generator) -> Prin
     (mean, total), (n, width) = mean_and_scatter(X), X.shape
     rows, columns, ones = as_kernel_rows(X), as_kernel_rows(X.T.tocsr()), np.ones(n)
 
-    def to_scores(lanes: Array) -> Array:
-        scores = multiply_lanes(rows, lanes)
-        scores -= ones @ scores / n
+    def centered(scores: Array) -> Array:
+        for _ in range(2):  # a distant mean would magnify what rounding leaves of their sum
+            scores -= ones @ scores / n
         return scores
 
-    def apply(vectors: Array) -> Array:
-        if n >= width:
-            return multiply_lanes(columns, to_scores(in_lanes(vectors))).T[: len(vectors)].copy()
-        return to_scores(to_features(vectors)).T[: len(vectors)].copy()
+    def to_scores(lanes: Array) -> Array:
+        return centered(multiply_lanes(rows, lanes))
 
     def to_features(scores: Array) -> Array:
-        return multiply_lanes(columns, in_lanes(scores - scores.mean(axis=1, keepdims=True)))
+        return multiply_lanes(columns, scores)
+
+    def apply(vectors: Array) -> Array:
+        lanes = in_lanes(vectors)
+        lanes = (
+            to_features(to_scores(lanes)) if n >= width else to_scores(to_features(centered(lanes)))
+        )
+        return lanes.T[: len(vectors)].copy()
 
     scatters, vectors = _iterate(apply, min(n, width), count, rng, spare=6, stride=LANES)
     scatters = _above_noise(scatters)
-    axes = vectors if n >= width else _as_axes(to_features(vectors).T[:count], scatters)
-    return PrincipalAxes(mean, axes, scatters, total)
+    if n < width:
+        vectors = _as_axes(to_features(centered(in_lanes(vectors))).T[:count], scatters)
+    return PrincipalAxes(mean, vectors, scatters, total)
 
 
 def _iterate(
     apply: Operator, size: int, count: int, rng: np.random.Generator, spare: int, stride: int | None
 ) -> tuple[Array, Array]:
     start = random_start(count, count + spare, size, rng)
-    return largest_eigenpairs(apply, start, count, _ACCURACY, SolverOptions(), stride=stride)[:2]
+    solve = partial(largest_eigenpairs, apply, start, count, _ACCURACY, stride=stride)
+    return or_else_dense(solve, SolverOptions(), size)[:2]
 
 
 def _above_noise(scatters: Array) -> Array:

@@ -7,8 +7,10 @@ import numpy as np
 from fastmanifold.kernels.triangle import VECTORS
 from fastmanifold.linalg.krylov import (
     Accuracy,
+    Eigenpairs,
     SolverOptions,
     largest_eigenpairs,
+    or_else_dense,
     random_start,
     solve_dense,
     takes_dense,
@@ -74,18 +76,18 @@ def classical_scaling(
         matrix -= share @ matrix
         return (matrix - (matrix @ share)[:, None]) * np.outer(root, -0.5 * root)
 
-    size, width = squares.size, block_width(n_components, squares.size)
-    is_crowded = options.name == "auto" and size <= _DENSE_PER_VECTOR * width
-    if is_crowded or takes_dense(options, size, width):
-        pairs = solve_dense(as_matrix, size, n_components, width)
-    else:
+    def solve(options: SolverOptions) -> Eigenpairs:
+        size, width = squares.size, block_width(n_components, squares.size)
+        if size <= _DENSE_PER_VECTOR * width or takes_dense(options, size, width):
+            return solve_dense(as_matrix, size, n_components, width)
         start = random_start(n_components, width, size, rng)
         if guess is not None:
             start[: guess.shape[1]] = guess.T * root
         accuracy = Accuracy(_KEPT_TOL if squares.is_kept else _STREAMED_TOL, squares.noise / 10)
         stride = VECTORS if squares.is_kept and guess is None and width > 2 * VECTORS else None
-        pairs = largest_eigenpairs(apply, start, n_components, accuracy, options, stride=stride)
-    values, vectors, images, steps = pairs
+        return largest_eigenpairs(apply, start, n_components, accuracy, options, stride=stride)
+
+    values, vectors, images, steps = or_else_dense(solve, options, squares.size)
     values, scales = positive_spectrum(values, squares.noise)
     # The images, unlike the vectors, are just what the placement gives for a training point.
     embedding = (images / root).T * scales

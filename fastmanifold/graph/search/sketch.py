@@ -82,21 +82,23 @@ class SketchIndex(Index):
         asking = (
             data if queries is None else self._sketch(read_only(queries), self._outline(queries))
         )
-        if found.k and labels is self.rows and self._is_tree_useless(found, asking):
+        # Only `nearest` gives these labels with a k, and it chooses all queries.
+        may_skip_tree = found.k and labels is self.rows and not self._is_projected
+        if may_skip_tree and self._probe_tree(found, asking) > _MOST_LEAVES_VISITED:
             chosen = search_all_pairs(data, self.rows, asking, found)
         if len(chosen):
             self._walk(found, asking, chosen, labels)
 
-    def _is_tree_useless(self, found: Matches, asking: Sketched) -> bool:
-        """Judged by the leaves that a few queries could not skip, even knowing their limits."""
-        if self.projection is None or self._is_projected:
-            return self.projection is None
+    def _probe_tree(self, found: Matches, asking: Sketched) -> float:
+        """Find a few queries' limits, and return the share of the leaves within those."""
+        if self.projection is None:
+            return 1.0
         probes, leaves = evenly_spaced(len(found.counts), _PROBES), covering_nodes(self.tree)
         self._walk(found, asking, probes, self.rows)
         found.counts[probes] = 0
         guides, limits = asking.guides[probes, None], found.limits[probes, None] * self.frame.scale
         gaps = guides - np.clip(guides, self.tree.low[leaves], self.tree.high[leaves])
-        return np.mean(np.vecdot(gaps, gaps) <= limits**2) > _MOST_LEAVES_VISITED
+        return float(np.mean(np.vecdot(gaps, gaps) <= limits**2))
 
     def _walk(self, found: Matches, asking: Sketched, chosen: Array, labels: Array) -> None:
         tree, data = self.tree, self.sketched
