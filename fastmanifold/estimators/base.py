@@ -16,13 +16,15 @@ from fastmanifold.runtime.validation import check_matrix
 _BESIDE = 1e-3  # of the spacing
 
 
-def ease_apart(own: Array, placed: Array, distances: Array, spacings: Array) -> Array:
+def ease_apart(
+    own: Array, placed: Array, distances: Array, spacings: Array, *, is_squared: bool
+) -> Array:
     """Points at these distances from training rows start at those rows' `own` coordinates.
 
     A method's formula for new points does not quite return a training row's, so without this
     a row that was only rounded would jump.
     """
-    shares = (distances / (_BESIDE * spacings))[:, None]
+    shares = (distances / spacings)[:, None] ** (0.5 if is_squared else 1) / _BESIDE
     return np.where(shares < 1, own + shares * (placed - own), placed)
 
 

@@ -122,7 +122,10 @@ class GraphEmbedding(Embedding):
             if len(new) < len(out):
                 queries, links = queries[new], csr.select_rows(links, new)
             reach = np.maximum.reduceat(links.lengths, links.indptr[:-1])
-            out[new] = ease_apart(out[new], self._place(queries, links), distances[new], reach)
+            placed, metric = self._place(queries, links), self._neighborhood.vertices.index.metric
+            out[new] = ease_apart(
+                out[new], placed, distances[new], reach, is_squared=metric.is_squared
+            )
         return out.astype(queries.dtype, copy=False)
 
     def _conform(self, X: Matrix) -> Matrix:

@@ -190,7 +190,9 @@ class MDS(Embedding):
             rank = min(_NEAR_ROWS, len(self._anchors) - 1)
             near = np.partition(known[new], rank, axis=1)[:, : rank + 1]
             spacings = near.max(axis=1, where=near < np.inf, initial=0)
-            out[new] = ease_apart(out[new], placed, near.min(axis=1), spacings)
+            out[new] = ease_apart(
+                out[new], placed, near.min(axis=1), spacings, is_squared=self._metric.is_squared
+            )
         return out
 
     def _pose(
