@@ -3,7 +3,7 @@
 import copy
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,13 +12,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from fastmanifold.runtime.memory import require_memory
+from fastmanifold.linalg.layers import Reader, blank_outputs, run_layers
 from fastmanifold.runtime.messages import ConvergenceError
-from fastmanifold.runtime.threads import iterations, may_be_forked, thread_count
+from fastmanifold.runtime.threads import iterations, may_be_forked, slices, thread_count
 from fastmanifold.runtime.types import Array
-
-#: Gives the standardised rows at an array or slice of row numbers.
-Reader = Callable[[Any], Array]
 
 _STAGED_ENTRIES = 1 << 20
 _FEWEST_TO_SHARE = 2e7  # multiply-adds in a step; below this, more threads only slow it
@@ -120,35 +117,27 @@ def train(read: Reader, plan: Plan, rng: np.random.Generator) -> tuple[nn.Module
     return encoder.cpu().eval(), decoder.cpu().eval(), history
 
 
-@_threads(1)
 def run(
     network: nn.Module, read: Reader, n_rows: int, dtype: Any, every_layer: bool = False
 ) -> list[Array]:
     """The network's output for all rows, after that of each layer if `every_layer`."""
-    # In float64, a row's result does not depend on its batch. A user's module may not take that.
-    precision = torch.float64 if isinstance(network, Perceptron) else torch.float32
-    network = copy.deepcopy(network).to(precision)
-    seen = list[torch.Tensor]()
-    outputs = list[Array]()
-    for layer in network.children() if every_layer else ():
-        layer.register_forward_hook(lambda _, __, output: seen.append(output))
+    if isinstance(network, Perceptron):
+        return run_layers(network.arrays(), read, n_rows, dtype, every_layer)
+    seen, outputs = list[torch.Tensor](), list[Array]()
     size = int(np.clip(_STAGED_ENTRIES // read(slice(1)).shape[1], 16, 2048))
     with _threads(thread_count()), torch.inference_mode():
-        for first in range(0, n_rows, size):
+        network = copy.deepcopy(network).float()
+        for layer in network.children() if every_layer else ():
+            layer.register_forward_hook(lambda _, __, output: seen.append(output))
+        for part in slices(0, n_rows, size):
             seen.clear()
-            result = network(torch.tensor(read(slice(first, first + size)), dtype=precision))
+            result = network(torch.tensor(read(part), dtype=torch.float32))
             tensors = [
                 t.flatten(1) for t in seen if isinstance(t, torch.Tensor) and t is not result
             ] + [result]
-            if not outputs:
-                require_memory(
-                    8.0 * n_rows * sum(t.shape[1] for t in tensors),
-                    "The result",
-                    "Pass fewer rows.",
-                )
-                outputs = [np.empty((n_rows, tensor.shape[1]), dtype) for tensor in tensors]
+            outputs = outputs or blank_outputs(n_rows, [t.shape[1] for t in tensors], dtype)
             for output, tensor in zip(outputs, tensors, strict=True):
-                output[first : first + size] = tensor.numpy()
+                output[part] = tensor.numpy()
     return outputs
 
 

@@ -42,6 +42,17 @@ def test_activations_are_the_encoders_layers(trained):
     assert_array_equal(activations[-1], trained.transform(CURVE))
 
 
+def test_float32_rows_far_from_the_origin_agree_with_the_torch_modules():
+    X = (np.tile(CURVE, (3, 1)) + 1e4).astype(np.float32)
+    model = fm.AutoEncoder(epochs=5).fit(X)
+    code = model.encoder_(torch.tensor((X - model.mean_) / model.scale_).float())
+    rebuilt = model.decoder_(code).detach().double().numpy() * model.scale_ + model.mean_
+    Y = model.transform(X)
+    assert Y.dtype == model.inverse_transform(Y).dtype == np.float32
+    assert_close(Y, code.detach().numpy(), 1e-5)
+    assert np.abs(model.inverse_transform(Y) - rebuilt).max() <= np.spacing(X.max())
+
+
 @pytest.mark.parametrize("name", ["digits", "frey_faces"])
 def test_beats_pca_on_held_out_raw_pixels(name, real_data, rng):
     X = load_digits().data.astype(np.uint8) if name == "digits" else real_data(name)["X"]

@@ -108,7 +108,8 @@ class TileAssigner(Assigner):
 
         def make_rivals() -> tile_assign.Rivals:
             lists = np.arange(k + tile_assign.AT_ONCE, dtype=np.int32)[None].repeat(3, axis=0)
-            return tile_assign.Rivals(lists, np.empty(tile_assign.LANES))
+            totals = aligned_empty((lists.shape[1], tile_assign.LANES), np.float32)
+            return tile_assign.Rivals(lists, totals, np.empty(tile_assign.LANES))
 
         assign = partial(
             tile_assign.assign_tiles, self._tiles, _round(centers, self._frame), labels

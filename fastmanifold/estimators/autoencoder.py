@@ -105,7 +105,7 @@ class AutoEncoder(Estimator):
                 decoder=self.decoder,
             )
             self.encoder_, self.decoder_, losses = networks.train(
-                lambda rows: self._standardize(X[rows]).astype(np.float32), plan, rng
+                lambda rows: self._standardize(X[rows], np.float64).astype(np.float32), plan, rng
             )
             self.losses_, self._n_features_out = losses * self.scale_**2, self.n_components
         return self
@@ -125,24 +125,24 @@ class AutoEncoder(Estimator):
         """Decode points of the embedding, giving shape (n_samples, n_features)."""
         with self._using():
             Y = self._check_coordinates(X)
-            (rebuilt,) = import_networks().run(self.decoder_, Y.__getitem__, len(Y), np.float64)
+            (rebuilt,) = import_networks().run(self.decoder_, Y.__getitem__, len(Y), Y.dtype)
             rebuilt *= self.scale_
             rebuilt += self.mean_
-            return rebuilt.astype(Y.dtype, copy=False)
+            return rebuilt
 
     def _encode(self, X: MatrixLike, *, every_layer: bool) -> list[Array]:
         with self._using():
             X = self._check_new(X, keep_integers=True)
+            n, dtype = X.shape[0], result_dtype(X)
             return import_networks().run(
-                self.encoder_,
-                lambda rows: self._standardize(X[rows]),
-                X.shape[0],
-                result_dtype(X),
-                every_layer,
+                self.encoder_, lambda rows: self._standardize(X[rows], dtype), n, dtype, every_layer
             )
 
-    def _standardize(self, rows: Matrix) -> Array:
-        offsets = dense(rows) - self.mean_
+    def _standardize(self, rows: Matrix, dtype: Any) -> Array:
+        center = self.mean_.astype(dtype)
+        offsets = dense(rows) - center
+        if dtype != self.mean_.dtype:  # what rounding took from the mean
+            offsets -= (self.mean_ - center).astype(dtype)
         offsets /= self.scale_
         return offsets
 

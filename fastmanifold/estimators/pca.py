@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastmanifold.estimators.base import Estimator
-from fastmanifold.linalg.centering import project
+from fastmanifold.linalg.centering import block_rows, project
 from fastmanifold.linalg.principal import PrincipalAxes, principal_axes
 from fastmanifold.linalg.signs import column_signs
 from fastmanifold.runtime.arrays import dense, result_dtype
@@ -99,14 +99,16 @@ class PCA(Estimator):
         """Map projections back to features, giving shape (n_samples, n_features)."""
         with self._using():
             Y = self._check_coordinates(X)
-            axes = (self.components_.T * (self._spreads() if self.whiten else 1)).T.astype(Y.dtype)
+            axes = self.components_ * self._spreads()[:, None] if self.whiten else self.components_
+            axes = axes.astype(Y.dtype, copy=False)
             out, mean = np.empty((len(Y), axes.shape[1]), Y.dtype), self._mean.astype(Y.dtype)
 
             def restore(start: int, stop: int) -> None:
                 np.matmul(Y[start:stop], axes, out=out[start:stop])
                 out[start:stop] += mean
 
-            launch(restore, len(Y), cost=axes.shape[1] * (1 + len(axes) / 50))
+            cost = axes.shape[1] * (1 + len(axes) / 50)
+            launch(restore, len(Y), cost=cost, step=block_rows(*out.shape))
             return out
 
     def get_covariance(self) -> Array:

@@ -78,10 +78,12 @@ def from_given(matrix: Matrix) -> Graph:
     return graph if csr.is_symmetric(graph) else symmetrize(graph)
 
 
-def select_rows(graph: Graph, rows: Array, names: Array | None = None) -> Graph:
-    """The given rows of a graph, with each vertex u in them renamed names[u]."""
+def select_rows(
+    graph: Graph, rows: Array, names: Array | None = None, spare: Array | int = 0
+) -> Graph:
+    """The given rows, with each vertex u in them renamed names[u], and `spare` unset edges."""
     names = np.arange(graph.indices.max(initial=0) + 1) if names is None else names
-    indptr = offsets(np.diff(graph.indptr).take(rows))
+    indptr = offsets(np.diff(graph.indptr).take(rows) + spare)
     out = Graph(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1]))
     copy = partial(csr.copy_rows, graph, rows.astype(np.int32), names.astype(np.int32), out)
     launch(copy, len(rows), cost=20 + 2 * indptr[-1] / len(rows))
@@ -95,13 +97,11 @@ def renumber(graph: Graph, order: Array) -> Graph:
 
 def add_edges(graph: Graph, tails: Array, heads: Array, lengths: Array) -> Graph:
     """The graph with more one-way edges, each at the end of its row."""
-    order = np.argsort(tails, kind="stable")
-    places = graph.indptr[tails[order] + 1]
-    return Graph(
-        graph.indptr + offsets(np.bincount(tails, minlength=vertex_count(graph))),
-        np.insert(graph.indices, places, heads[order]),
-        np.insert(graph.lengths, places, lengths[order]),
-    )
+    n, order = vertex_count(graph), np.argsort(tails, kind="stable")
+    out = select_rows(graph, np.arange(n), spare=np.bincount(tails, minlength=n))
+    places = graph.indptr[tails[order] + 1] + np.arange(len(order))
+    out.indices[places], out.lengths[places] = heads[order], lengths[order]
+    return out
 
 
 def with_diagonal(graph: Graph, diagonal: Array) -> Graph:

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from fastmanifold.graph import csr
 from fastmanifold.graph.all_pairs import direct_distances, map_distances
-from fastmanifold.graph.connectivity import shortest_bridges, strong_components
+from fastmanifold.graph.connectivity import find_parts, shortest_bridges
 from fastmanifold.graph.neighborhood import Neighborhood, build_neighborhood
 from fastmanifold.graph.vertices import Vertices
 from fastmanifold.kernels.csr import Graph
@@ -141,7 +141,7 @@ def _is_too_wide(degree: float, n: int) -> bool:
 
 def _add_short_bridges(neighborhood: Neighborhood, cutoff: float) -> None:
     """Give the lists the parts of the whole kernel, for which they stand in."""
-    count, parts = strong_components(neighborhood.graph)
+    count, parts = find_parts(neighborhood.graph)
     if count > 1:
         ends, lengths = shortest_bridges(neighborhood.vertices.index, parts)
         short = csr.Edges(

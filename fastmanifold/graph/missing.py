@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastmanifold.graph import csr
-from fastmanifold.graph.connectivity import describe_sizes, strong_components
+from fastmanifold.graph.connectivity import describe_sizes, find_parts
 from fastmanifold.graph.geodesics import Geodesics
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.runtime.arrays import dense, offsets
@@ -43,7 +43,7 @@ def fill_missing(distances: Array, weights: Array) -> Array:
     graph = csr.symmetrize(
         Graph(offsets(is_known.sum(axis=1)), ends, distances[is_known].astype(float))
     )
-    count, parts = strong_components(graph)
+    count, parts = find_parts(graph)
     if count > 1:
         raise ValueError(
             f"The known distances fall into {count:,} parts, {describe_sizes(np.bincount(parts))}, "

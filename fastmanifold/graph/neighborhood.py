@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastmanifold.graph import csr
-from fastmanifold.graph.connectivity import describe_sizes, shortest_bridges, strong_components
+from fastmanifold.graph.connectivity import describe_sizes, find_parts, shortest_bridges
 from fastmanifold.graph.radius import radius_edges
 from fastmanifold.graph.vertices import Vertices
 from fastmanifold.kernels.csr import Graph
@@ -31,7 +31,7 @@ class Neighborhood:
 
         `also` names another problem that the caller will repair, so that there is one warning.
         """
-        count, parts = strong_components(self.graph)
+        count, parts = find_parts(self.graph)
         problems = [also] if also else []
         if count > 1:
             sizes = np.bincount(parts[self.vertices.of_row])

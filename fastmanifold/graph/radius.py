@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastmanifold.graph import csr
-from fastmanifold.graph.connectivity import strong_components
+from fastmanifold.graph.connectivity import find_parts
 from fastmanifold.graph.search import Index
 from fastmanifold.kernels.csr import Graph
 from fastmanifold.runtime.arrays import take_rows
@@ -36,7 +36,7 @@ def radius_edges(
 def _link_islands(graph: Graph, distances: Array, nearest: Array) -> Graph:
     """Give each part that is too small to fill its lists the shortest listed edge out of it."""
     while True:
-        _, parts = strong_components(graph)
+        _, parts = find_parts(graph)
         stranded = np.flatnonzero(np.bincount(parts)[parts] <= nearest.shape[1])
         if not len(stranded):
             return graph

@@ -22,7 +22,7 @@ def neighbor_ranks(points: Matrix, metric: Metric, queries: Array, lists: Array)
     n, width = points.shape
     ranks, exact_points = np.empty(lists.shape, np.int64), None
     if isinstance(metric.norm, Euclidean) and not sp.issparse(points):
-        size, dtype = int(np.clip(_BLOCK_ENTRIES // n, 8, 32 + width)), np.float32
+        size, dtype = int(np.clip(_BLOCK_ENTRIES // n, 8, 96 + width)), np.float32
         measure, exact_points = partial(_bracket, *_rounded(points)), read_only(points)
     else:
         size, dtype, measure = LANES, np.float64, partial(_measure, points, metric)  # type: ignore[assignment]

@@ -78,12 +78,12 @@ def add_reverse_edges(graph: Graph, out: Graph, cursor: Array, slot: Array) -> N
 
 @kernel
 def copy_rows(graph: Graph, rows: Array, names: Array, out: Graph, start: int, stop: int) -> None:
-    """Row i of `out` is row rows[i] of `graph`, with each vertex u renamed names[u]."""
+    """Row i of `out` begins with row rows[i] of `graph`, each vertex u renamed names[u]."""
     for i in range(start, stop):
-        shift = graph.indptr[rows[i]] - out.indptr[i]
-        for edge in range(out.indptr[i], out.indptr[i + 1]):
-            out.indices[edge] = names[graph.indices[edge + shift]]
-            out.lengths[edge] = graph.lengths[edge + shift]
+        first, target = np.uint64(graph.indptr[rows[i]]), np.uint64(out.indptr[i])
+        for j in range(np.uint64(graph.indptr[rows[i] + 1]) - first):
+            out.indices[target + j] = names[np.uint32(graph.indices[first + j])]
+            out.lengths[target + j] = graph.lengths[first + j]
 
 
 @kernel

@@ -47,6 +47,7 @@ class Rivals(NamedTuple):
     """Scratch."""
 
     lists: Array  # all centres, those left for a group and for a tile; each begins as range(k)
+    totals: Array  # (centres, LANES): a block's rounded totals, for those left
     least: Array  # for each lane
 
 
@@ -76,8 +77,18 @@ def _rule_out(tiles: Tiles, box: int, centers: Array, given: Array, count: int, 
 
 @kernel(inline=True)
 def _rank(
-    total: Vector, center: int, least: Vector, second: Vector, nearest: Vector
+    centers: Centers,
+    rivals: Rivals,
+    i: int,
+    products: Vector,
+    least: Vector,
+    second: Vector,
+    nearest: Vector,
 ) -> tuple[Vector, Vector, Vector]:
+    """Take in rival i. A total is half the squared distance, but for the point's own square."""
+    center = rivals.lists[2, np.uint64(i)]
+    total = centers.squares[np.uint32(center)] / 2 - products
+    store(rivals.totals, i, total)
     second = minimum(second, maximum(total, least))
     return minimum(total, least), second, where(total < least, center, nearest)
 
@@ -96,11 +107,8 @@ def _settle(
     """For the `unsure` lanes, measure each centre whose rounded total is within `farthest`."""
     store(rivals.least, 0, splat(np.inf, LANES))
     for i in range(count):
-        center, products = rivals.lists[2, i], splat(np.float32(0), LANES)
-        for j in range(centers.exact.shape[1]):
-            x = load(tiles.blocks, (block, j), LANES)
-            products = multiply_add(x, centers.rounded[np.uint32(center), j], products)
-        near = bits(centers.squares[center] / 2 - products <= farthest) & unsure
+        center = rivals.lists[2, i]
+        near = bits(load(rivals.totals, i, LANES) <= farthest) & unsure
         while near:
             lane, near = first_bit(near), near & (near - 1)
             row = min(block * LANES + lane, len(tiles.points) - 1)
@@ -116,7 +124,7 @@ def _assign_block(
     width, rounded, left = centers.exact.shape[1], centers.rounded, rivals.lists[2]
     least = second = splat(np.float32(np.inf), LANES)
     nearest = splat(left[0], LANES)
-    for i in range(0, count, AT_ONCE):  # half the squared distance, but for the point's own square
+    for i in range(0, count, AT_ONCE):
         p, q, r, s = left[i], left[i + 1], left[i + 2], left[i + 3]
         a = b = c = d = splat(np.float32(0), LANES)
         for j in range(width):
@@ -125,10 +133,10 @@ def _assign_block(
             b = multiply_add(x, rounded[np.uint32(q), j], b)
             c = multiply_add(x, rounded[np.uint32(r), j], c)
             d = multiply_add(x, rounded[np.uint32(s), j], d)
-        least, second, nearest = _rank(centers.squares[p] / 2 - a, p, least, second, nearest)
-        least, second, nearest = _rank(centers.squares[q] / 2 - b, q, least, second, nearest)
-        least, second, nearest = _rank(centers.squares[r] / 2 - c, r, least, second, nearest)
-        least, second, nearest = _rank(centers.squares[s] / 2 - d, s, least, second, nearest)
+        least, second, nearest = _rank(centers, rivals, i, a, least, second, nearest)
+        least, second, nearest = _rank(centers, rivals, i + 1, b, least, second, nearest)
+        least, second, nearest = _rank(centers, rivals, i + 2, c, least, second, nearest)
+        least, second, nearest = _rank(centers, rivals, i + 3, d, least, second, nearest)
     store(labels, block * LANES, nearest)
 
     # Any centre that is about as near has a square of at most twice the point's plus twice this.

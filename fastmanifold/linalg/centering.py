@@ -54,13 +54,14 @@ def project(
     """(X - mean) @ axes.T; `spread` is the least standard deviation along the axes."""
     if sp.issparse(X):
         X, shift = shift_full_columns(X)
-        products = multiply_lanes(as_kernel_rows(X), in_lanes(axes))[:, : len(axes)]
-        return (products - axes @ (mean - shift)).astype(dtype, copy=False)
+        lanes = in_lanes(axes)
+        products = multiply_lanes(as_kernel_rows(X), lanes) - (mean - shift) @ lanes
+        return products[:, : len(axes)].astype(dtype)
     out, axes = np.empty((len(X), len(axes)), dtype), axes.astype(dtype, copy=False)
     # Near the origin, centring the few products loses no more than centring the rows would.
     center = None if mean @ mean < (_NEAR * spread) ** 2 else mean.astype(dtype)
     remainder = mean if center is None else mean - center
-    remainders = _repeated(axes @ remainder.astype(dtype), _block_rows(X))
+    remainders = _repeated(axes @ remainder.astype(dtype), block_rows(*X.shape))
 
     def multiply(_: None, part: slice, rows: Array) -> None:
         np.matmul(rows, axes.T, out=out[part])
@@ -99,7 +100,7 @@ def for_blocks(
 
     A block has at `least` so many rows, and takes about so many `products` for each entry.
     """
-    size, width = _block_rows(X, least), X.shape[1]
+    size, width = block_rows(len(X), X.shape[1], least), X.shape[1]
     centers = None if center is None else _repeated(center, size)
 
     def make_both() -> tuple[Any, Array | None]:
@@ -125,12 +126,12 @@ def for_blocks(
     return [scratch for scratch, _ in parts]
 
 
-def _block_rows(X: Array, least: int = _FEWEST_ROWS) -> int:
+def block_rows(n: int, width: int, least: int = _FEWEST_ROWS) -> int:
     """Even blocks that stay in the cache; if they are several, as many for each thread."""
-    count = -(-len(X) // max(least, _BLOCK_ENTRIES // X.shape[1]))
-    if X.size > _BLOCK_ENTRIES:
+    count = -(-n // max(least, _BLOCK_ENTRIES // width))
+    if n * width > _BLOCK_ENTRIES:
         count += -count % thread_count()
-    return -(-len(X) // count)
+    return -(-n // count)
 
 
 def _repeated(row: Array, count: int) -> Array:
