@@ -3,13 +3,14 @@
 from .peers.harness import run_python
 
 _PROGRAM = """
-import time, warnings, numpy as np, fastmanifold as fm
+import ctypes, time, warnings, numpy as np, fastmanifold as fm
 warnings.simplefilter("ignore")
 def kilobytes(field):
     return int(open("/proc/self/status").read().split(field)[1].split()[0])
 for n in 30_000, {n}:  # the first round compiles
     X, Y = fm.datasets.make_swiss_roll(n)
     {setup}
+    ctypes.CDLL(None).malloc_trim(0)  # or a small call would hide in memory that is already held
     open("/proc/self/clear_refs", "w").write("5")
     before, times = kilobytes("VmRSS:"), []
     while len(times) < 3 and sum(times) < 5:

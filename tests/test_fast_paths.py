@@ -147,3 +147,10 @@ def test_many_threads_change_only_rounding(model, any_threads):
     X = np.pad(fm.datasets.make_s_curve(1600)[0], ((0, 0), (0, 20)))
     many, one = (model.set_params(n_jobs=n).fit(X).transform(X[:99] + 0.01) for n in (None, 1))
     assert_allclose(many, one, atol=1e-5 * np.ptp(one))
+
+
+@pytest.mark.parametrize("width", [30, 200_000])  # the larger is prefetched
+def test_sparse_products_equal_scipys(width, rng):
+    matrix = sp.random_array((50, width), density=10 / width, format="csr", rng=rng)
+    vectors = rng.normal(size=(11, width))
+    assert_allclose(multiply_rows(matrix, vectors), vectors @ matrix.T, atol=1e-13)

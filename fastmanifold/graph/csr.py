@@ -141,6 +141,9 @@ class Edges(NamedTuple):
     ends: Array  # (2, count)
     lengths: Array
 
+    def and_also(self, others: "Edges") -> "Edges":
+        return Edges(*(np.hstack(both) for both in zip(self, others, strict=True)))
+
     def added_to(self, graph: Graph) -> Graph:
         if not len(self.lengths):
             return graph

@@ -63,7 +63,7 @@ class Neighborhood:
         """Add edges between rows that the graph does not yet join."""
         new = csr.Edges(self.vertices.of_row[bridges.ends], bridges.lengths)
         self.graph = new.added_to(self.graph)
-        self.bridges = csr.Edges(*(np.hstack(both) for both in zip(self.bridges, new, strict=True)))
+        self.bridges = self.bridges.and_also(new)
 
     def part_of_each_row(self) -> Array:
         """Parts are numbered in the order of their first rows."""

@@ -1,6 +1,8 @@
 """The graph of all pairs within a radius, and the automatic choice of that radius."""
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from fastmanifold.graph import csr
 from fastmanifold.graph.connectivity import find_parts
@@ -35,13 +37,16 @@ def radius_edges(
 
 def _link_islands(graph: Graph, distances: Array, nearest: Array) -> Graph:
     """Give each part that is too small to fill its lists the shortest listed edge out of it."""
-    while True:
-        _, parts = find_parts(graph)
-        stranded = np.flatnonzero(np.bincount(parts)[parts] <= nearest.shape[1])
-        if not len(stranded):
-            return graph
+    (count, parts), links = find_parts(graph), csr.NO_EDGES
+    while len(stranded := np.flatnonzero(np.bincount(parts)[parts] <= nearest.shape[1])):
         slots = np.argmax(parts[nearest[stranded]] != parts[stranded, None], axis=1)
         by_length = np.argsort(distances[stranded, slots], kind="stable")
         chosen = by_length[np.unique(parts[stranded[by_length]], return_index=True)[1]]
         edges = stranded[chosen], slots[chosen]
-        graph = csr.symmetrize(csr.add_edges(graph, edges[0], nearest[edges], distances[edges]))
+        # Two parts may choose the same edge.
+        ends, first = np.unique(np.sort([edges[0], nearest[edges]], 0), return_index=True, axis=1)
+        links = links.and_also(csr.Edges(ends, distances[edges][first]))
+        joins = coo_array((np.ones(len(first)), tuple(parts[ends])), (count, count))
+        count, merged = connected_components(joins, directed=False)
+        parts = merged[parts]
+    return links.added_to(graph)

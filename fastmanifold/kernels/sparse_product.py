@@ -3,19 +3,23 @@
 import numpy as np
 
 from fastmanifold.kernels.norms import SparseRows
-from fastmanifold.kernels.simd import Vector, bits, load, multiply_add, splat, store
+from fastmanifold.kernels.simd import Vector, bits, load, multiply_add, prefetch, splat, store
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array
 
 LANES = 8
 _MOST_CANCELLED = 1e4
+_MOST_CACHED, _AHEAD = 1 << 20, np.uint64(192)  # entries of the vectors; of the matrix
 
 
 @kernel(inline=True)
 def row_product(matrix: SparseRows, row: int, vectors: Array, column: int) -> Vector:
     """One row times the columns of `vectors` from `column` on."""
     even = odd = splat(0.0, LANES)
+    last = np.uint64(len(matrix.indices) - 1)
     for entry in range(np.uint64(matrix.indptr[row]), np.uint64(matrix.indptr[row + 1])):
+        if vectors.size > _MOST_CACHED:  # the processor cannot guess which are next
+            prefetch(vectors, (matrix.indices[min(entry + _AHEAD, last)], column))
         lanes = load(vectors, (matrix.indices[entry], column), LANES)
         even, odd = odd, multiply_add(lanes, matrix.data[entry], even)  # neither waits for the last
     return even + odd
