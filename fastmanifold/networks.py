@@ -68,6 +68,11 @@ class Perceptron(nn.Sequential):
     def arrays(self) -> list[tuple[Array, ...]]:
         return [tuple(p.detach().numpy() for p in layer.parameters()) for layer in self]
 
+    def is_plain(self) -> bool:
+        """Whether its arrays say all that it does, as a user may have added layers or hooks."""
+        has_hooks = any(part._forward_hooks or part._forward_pre_hooks for part in (self, *self))
+        return not has_hooks and all(type(p) is nn.Linear and p.bias is not None for p in self)
+
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         *hidden, last = self
         for layer in hidden:
@@ -121,7 +126,7 @@ def run(
     network: nn.Module, read: Reader, n_rows: int, dtype: Any, every_layer: bool = False
 ) -> list[Array]:
     """The network's output for all rows, after that of each layer if `every_layer`."""
-    if isinstance(network, Perceptron):
+    if type(network) is Perceptron and network.is_plain():
         return run_layers(network.arrays(), read, n_rows, dtype, every_layer)
     seen, outputs = list[torch.Tensor](), list[Array]()
     size = int(np.clip(_STAGED_ENTRIES // read(slice(1)).shape[1], 16, 2048))

@@ -73,6 +73,22 @@ def test_own_modules_are_copied_seeded_and_trained():
     assert torch.equal(torch.get_rng_state(), state)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda encoder: encoder.append(nn.Tanh()),
+        lambda encoder: encoder.insert(1, nn.LayerNorm(64)),
+        lambda encoder: encoder.insert(1, nn.Linear(64, 64, bias=False)),
+        lambda encoder: encoder[1].register_forward_hook(lambda _, __, output: 2 * output),
+    ],
+)
+def test_changes_to_the_encoder_are_heeded(change):
+    model = fm.AutoEncoder(epochs=2).fit(CURVE)
+    change(model.encoder_)
+    expected = model.encoder_(torch.tensor((CURVE - model.mean_) / model.scale_).float())
+    assert_close(model.transform(CURVE), expected.detach().numpy(), 1e-5)
+
+
 def test_torchs_own_state_is_left_alone():
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     with torch.inference_mode():

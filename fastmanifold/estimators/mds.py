@@ -11,7 +11,7 @@ from fastmanifold.graph.metric import Metric, MetricName
 from fastmanifold.graph.missing import fill_missing, pair_weights
 from fastmanifold.linalg.krylov import SolverOptions
 from fastmanifold.linalg.pair_stress import BYTES_PER_PAIR, ListedPairs, OrderedPairs
-from fastmanifold.linalg.scaling import classical_scaling
+from fastmanifold.linalg.scaling import classical_scaling, warn_of_empty_columns
 from fastmanifold.linalg.smacof import AllPairs, StressProblem, place_by_stress
 from fastmanifold.linalg.triangle import SquaredDistances
 from fastmanifold.runtime.arrays import dense
@@ -233,6 +233,7 @@ class MDS(Embedding):
         if self.init == "random":
             return [rng.random(shape) for _ in range(self.n_init)]
         scaling = classical_scaling(distances, np.ones(shape[0]), shape[1], SolverOptions(), rng)
+        warn_of_empty_columns(scaling.eigenvalues)  # no step of SMACOF fills them
         return [scaling.oriented().embedding]
 
     def _check_parameters(self) -> None:

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from fastmanifold.estimators.base import Estimator
-from fastmanifold.linalg.centering import block_rows, project
+from fastmanifold.linalg.centering import project
 from fastmanifold.linalg.principal import PrincipalAxes, principal_axes
 from fastmanifold.linalg.signs import column_signs
 from fastmanifold.runtime.arrays import dense, result_dtype
 from fastmanifold.runtime.messages import warn
 from fastmanifold.runtime.parameters import check_flag, check_seed
-from fastmanifold.runtime.threads import launch
+from fastmanifold.runtime.threads import block_rows, launch
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
 from fastmanifold.runtime.validation import check_matrix
 
@@ -71,7 +71,7 @@ class PCA(Estimator):
             if (filled := np.count_nonzero(scatters)) < min(count, n - 1):
                 warn(
                     f"X varies in only {filled} directions, so {count - filled} of the {count} "
-                    "output columns are zero for it. Lower n_components."
+                    "output columns are zero for it, up to rounding. Lower n_components."
                 )
 
             self.components_ = (axes * column_signs(axes.T)[:, None]).astype(dtype, order="C")

@@ -8,10 +8,17 @@ import scipy.sparse as sp
 
 from fastmanifold.linalg.sparse import as_kernel_rows, in_lanes, multiply_lanes
 from fastmanifold.runtime.arrays import evenly_spaced
-from fastmanifold.runtime.threads import add_up, launch_with, slices, thread_count
+from fastmanifold.runtime.threads import (
+    BLOCK_ENTRIES,
+    FEWEST_ROWS,
+    add_up,
+    block_rows,
+    launch_with,
+    slices,
+    thread_count,
+)
 from fastmanifold.runtime.types import Array, Matrix
 
-_BLOCK_ENTRIES, _FEWEST_ROWS = 1 << 16, 128
 _NEAR = 100  # in standard deviations
 
 
@@ -92,7 +99,7 @@ def for_blocks(
     center: Array | None,
     make_scratch: Callable[[], Any],
     use: Callable[[Any, slice, Array], object],
-    least: int = _FEWEST_ROWS,
+    least: int = FEWEST_ROWS,
     products: float = 1,
     scratch_bytes: int = 0,
 ) -> list[Any]:
@@ -126,14 +133,6 @@ def for_blocks(
     return [scratch for scratch, _ in parts]
 
 
-def block_rows(n: int, width: int, least: int = _FEWEST_ROWS) -> int:
-    """Even blocks that stay in the cache; if they are several, as many for each thread."""
-    count = -(-n // max(least, _BLOCK_ENTRIES // width))
-    if n * width > _BLOCK_ENTRIES:
-        count += -count % thread_count()
-    return -(-n // count)
-
-
 def _repeated(row: Array, count: int) -> Array:
     """To subtract from `count` rows. NumPy is far faster on flat arrays than on many short rows."""
     return row[None].repeat(count if len(row) < 32 else 1, axis=0)
@@ -146,7 +145,7 @@ def for_column_blocks(
     use: Callable[[Any, slice, Array], object],
     scratch_bytes: int = 0,
 ) -> list[Any]:
-    size = min(-(-X.shape[1] // thread_count()), max(1024, _BLOCK_ENTRIES // len(X)))
+    size = min(-(-X.shape[1] // thread_count()), max(1024, BLOCK_ENTRIES // len(X)))
 
     def run(scratch: Any, start: int, stop: int) -> None:
         for part in slices(start, stop, size):

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastmanifold.linalg.centering import block_rows
 from fastmanifold.runtime.memory import require_memory
-from fastmanifold.runtime.threads import launch, slices
+from fastmanifold.runtime.threads import block_rows, launch, slices
 from fastmanifold.runtime.types import Array
 
 #: Gives the standardised rows at an array or slice of row numbers.

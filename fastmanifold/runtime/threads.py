@@ -23,6 +23,7 @@ from fastmanifold.runtime.types import Array, Verbosity
 
 Scratch = TypeVar("Scratch")
 
+BLOCK_ENTRIES, FEWEST_ROWS = 1 << 16, 128  # of a block that goes through a matrix product
 _SHORTEST_SHARE_NS = 100_000  # less work than this does not repay waking a thread
 _LONGEST_CHUNK_NS = 10_000_000
 _CHUNKS_PER_THREAD = 4
@@ -66,6 +67,14 @@ def may_be_forked() -> bool:
 def slices(start: int, stop: int, size: int) -> Iterator[slice]:
     """A chunk in blocks of `size`, for tasks whose temporary arrays should stay in the cache."""
     return (slice(first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+def block_rows(n: int, width: int, least: int = FEWEST_ROWS) -> int:
+    """Even blocks that stay in the cache; if they are several, as many for each thread."""
+    count = -(-n // max(least, BLOCK_ENTRIES // width))
+    if n * width > BLOCK_ENTRIES:
+        count += -count % thread_count()
+    return -(-n // count)
 
 
 def iterations(most: int, label: str) -> Iterator[int]:
