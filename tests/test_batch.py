@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 import fastmanifold as fm
 from fastmanifold.graph.search import Index
+from fastmanifold.runtime import threads
 
 SWEEP = [
     *fm.batch.grid(fm.Isomap(), n_neighbors=[6, 15], metric=["euclidean", "canberra"]),
@@ -63,7 +64,8 @@ def test_failures_and_warnings_are_recorded():
 
 
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs a worker process")
-def test_a_killed_worker_costs_only_its_job():
+def test_a_killed_worker_costs_only_its_job(monkeypatch):
+    monkeypatch.setattr(threads, "_usable_cores", lambda: 2)  # with one, there are no workers
     here = os.getpid()
     killer = fm.Isomap(metric=lambda a, b: os.getpid() != here and os._exit(1))
     records = fm.batch.run([fm.PCA(2), killer, fm.Isomap(), fm.PCA(1)], BLOB)
