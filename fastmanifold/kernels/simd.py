@@ -10,10 +10,17 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 Vector: TypeAlias = Any
+
+# numba's cache is keyed on these features too.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+#: The float64 lanes of which four sums, and their operands, fit in the processor's registers.
+STRIP = 16 if "+avx512f" in _FEATURES else 8
+
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 

@@ -4,7 +4,7 @@ It comes in panels of 32 columns. Panel b has the rows from 32 b on, and starts 
 `panels`. Rows and weights past the matrix's end are zero.
 """
 
-from fastmanifold.kernels.simd import Vector, load, multiply_add, splat, sqrt, store, widen
+from fastmanifold.kernels.simd import STRIP, Vector, load, multiply_add, splat, sqrt, store, widen
 from fastmanifold.runtime.compile import kernel
 from fastmanifold.runtime.types import Array
 
@@ -17,19 +17,24 @@ def _add_product(
     tile: Array, down: int, across: int, vectors: Array, source: int, out: Array, target: int
 ) -> None:
     """out[target:] += tile @ vectors[source:], for a flat tile with the given steps."""
-    for i in range(0, PANEL, 4):
-        a, b = load(out, target + i, VECTORS), load(out, target + i + 1, VECTORS)
-        c, d = load(out, target + i + 2, VECTORS), load(out, target + i + 3, VECTORS)
-        for j in range(PANEL):
-            x, entry = load(vectors, source + j, VECTORS), i * down + j * across
-            a = multiply_add(x, tile[entry], a)
-            b = multiply_add(x, tile[entry + down], b)
-            c = multiply_add(x, tile[entry + 2 * down], c)
-            d = multiply_add(x, tile[entry + 3 * down], d)
-        store(out, target + i, a)
-        store(out, target + i + 1, b)
-        store(out, target + i + 2, c)
-        store(out, target + i + 3, d)
+    for lane in range(0, VECTORS, STRIP):
+        for i in range(0, PANEL, 4):
+            a = b = c = d = splat(0.0, STRIP)
+            for j in range(PANEL):
+                x, entry = load(vectors, (source + j, lane), STRIP), i * down + j * across
+                a = multiply_add(x, tile[entry], a)
+                b = multiply_add(x, tile[entry + down], b)
+                c = multiply_add(x, tile[entry + 2 * down], c)
+                d = multiply_add(x, tile[entry + 3 * down], d)
+            _add_to(out, (target + i, lane), a)
+            _add_to(out, (target + i + 1, lane), b)
+            _add_to(out, (target + i + 2, lane), c)
+            _add_to(out, (target + i + 3, lane), d)
+
+
+@kernel(inline=True)
+def _add_to(out: Array, index: tuple[int, int], sums: Vector) -> None:
+    store(out, index, load(out, index, STRIP) + sums)
 
 
 @kernel
