@@ -17,7 +17,7 @@ from fastmanifold.graph.metric import Metric, MetricName
 from fastmanifold.graph.radius import radius_edges
 from fastmanifold.graph.repeats import first_occurrences
 from fastmanifold.graph.search import build_index
-from fastmanifold.runtime.arrays import converted, evenly_spaced, take_rows
+from fastmanifold.runtime.arrays import converted, evenly_spaced, inverse_permutation, take_rows
 from fastmanifold.runtime.parameters import check_choice, check_integer, check_number
 from fastmanifold.runtime.threads import execution
 from fastmanifold.runtime.types import Array, Matrix, MatrixLike, Seed, Verbosity
@@ -130,8 +130,10 @@ def radius_graph(
     with execution(n_jobs, verbose):
         X, measure = check_points(X, metric, p, metric_params)
         index = build_index(measure.prepare(X), measure)
-        graph, _ = radius_edges(index, radius, int(min_neighbors), np.arange(X.shape[0]))
-        return csr.export(graph, X.dtype)
+        # Looking for islands is far faster while neighbours are close in memory.
+        numbers = inverse_permutation(index.rows) if radius == "auto" else np.arange(X.shape[0])
+        graph, _ = radius_edges(index, radius, int(min_neighbors), numbers)
+        return csr.export(csr.renumber(graph, numbers) if radius == "auto" else graph, X.dtype)
 
 
 def nearest_to_rows(X: Matrix, metric: Metric, k: int, rows: Array) -> Array:

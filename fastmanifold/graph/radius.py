@@ -8,7 +8,7 @@ from fastmanifold.graph import csr
 from fastmanifold.graph.connectivity import find_parts
 from fastmanifold.graph.search import Index
 from fastmanifold.kernels.csr import Graph
-from fastmanifold.runtime.arrays import take_rows
+from fastmanifold.runtime.arrays import inverse_permutation, take_rows
 from fastmanifold.runtime.types import Array
 
 # Serving the last percent too would let one outlier stretch the radius across the data's folds.
@@ -31,16 +31,17 @@ def radius_edges(
     if index.metric.norm is None:  # given distances may differ in their last digits
         graph = csr.symmetrize(graph)
     if is_automatic:
-        graph = _link_islands(graph, distances, vertex_of_row[nearest])
+        rows = index.rows[inverse_permutation(vertices)]
+        graph = _link_islands(graph, distances, vertex_of_row[nearest], rows)
     return graph, float(radius)
 
 
-def _link_islands(graph: Graph, distances: Array, nearest: Array) -> Graph:
+def _link_islands(graph: Graph, distances: Array, nearest: Array, rows: Array) -> Graph:
     """Give each part that is too small to fill its lists the shortest listed edge out of it."""
     (count, parts), links = find_parts(graph), csr.NO_EDGES
     while len(stranded := np.flatnonzero(np.bincount(parts)[parts] <= nearest.shape[1])):
         slots = np.argmax(parts[nearest[stranded]] != parts[stranded, None], axis=1)
-        by_length = np.argsort(distances[stranded, slots], kind="stable")
+        by_length = np.lexsort((rows[stranded], distances[stranded, slots]))
         chosen = by_length[np.unique(parts[stranded[by_length]], return_index=True)[1]]
         edges = stranded[chosen], slots[chosen]
         # Two parts may choose the same edge.
