@@ -24,7 +24,7 @@ _SOLID = "X = np.random.default_rng(0).random((n, 5))"
 CALLS = {
     "12 neighbours": ("fm.graph.nearest_neighbors(X, 12)", ""),
     "12 neighbours, in 100 columns": ("fm.graph.nearest_neighbors(X, 12)", _WIDE),
-    "Radius graph": ("fm.graph.radius_graph(X, 'auto')", ""),
+    "Graph of an automatic radius": ("fm.graph.radius_graph(X, 'auto')", ""),
     "Isomap": ("fm.Isomap().fit(X)", ""),
     "Its `transform`": ("model.transform(X + 0.01)", "model = fm.Isomap().fit(X)"),
     "LLE": ("fm.LocallyLinearEmbedding().fit(X)", ""),

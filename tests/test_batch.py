@@ -63,7 +63,6 @@ def test_failures_and_warnings_are_recorded():
     assert "no file" in absent.error
 
 
-@pytest.mark.skipif(os.cpu_count() < 2, reason="needs a worker process")
 def test_a_killed_worker_costs_only_its_job(monkeypatch):
     monkeypatch.setattr(threads, "_usable_cores", lambda: 2)  # with one, there are no workers
     here = os.getpid()
