@@ -46,7 +46,7 @@ def test_the_api_page_is_current():
 
 def run_example(name, monkeypatch, *arguments):
     monkeypatch.setattr(sys, "argv", [name, *arguments])
-    return runpy.run_path(ROOT / "examples" / f"{name}.py")
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))  # torch's import trips on a Path
 
 
 @pytest.mark.parametrize(
